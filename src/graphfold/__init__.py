@@ -1,0 +1,1 @@
+"""A constant-folding optimizer for TensorFlow models."""

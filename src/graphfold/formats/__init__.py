@@ -1,0 +1,1 @@
+"""Reading and writing TensorFlow's files. Only this package knows their encodings."""

@@ -1,0 +1,138 @@
+"""Protobuf's wire format, for the messages that hold weights: these are sliced, never copied."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from graphfold.ir.attrs import Buffer
+
+LARGEST_MESSAGE = 2**31 - 1  # Protobuf's own limit.
+
+
+class WireError(ValueError):
+    """The bytes are no valid message."""
+
+
+def read_varint(data: Buffer, position: int) -> tuple[int, int]:
+    """The number at `position`, and the position after it."""
+    number = shift = 0
+    for byte in data[position : position + 10]:
+        number |= (byte & 0x7F) << shift
+        shift += 7
+        if byte < 0x80:
+            return number & 0xFFFFFFFFFFFFFFFF, position + shift // 7
+    raise WireError("a number is cut off")
+
+
+def fields(data: Buffer) -> Iterator[tuple[int, Any, Buffer]]:
+    """Yield each field's tag, its value, and all its bytes.
+
+    The tag is `number << 3 | wire type`. The value is an int for a varint, or else a slice.
+    """
+    position, end = 0, len(data)
+    while position < end:
+        start = position
+        tag = data[position]
+        position += 1
+        if tag > 0x7F:
+            tag, position = read_varint(data, start)
+        kind = tag & 7
+        if kind == 2 or kind == 0:
+            if position < end and data[position] < 0x80:
+                number = data[position]
+                position += 1
+            else:
+                number, position = read_varint(data, position)
+        elif kind == 5 or kind == 1:
+            number = 4 if kind == 5 else 8
+        else:
+            raise WireError("a field has no valid type")
+        if tag < 8:
+            raise WireError("a field has no valid number")
+        if kind == 0:
+            yield tag, number, data[start:position]
+            continue
+        position += number
+        if position > end:
+            raise WireError("a field is cut off")
+        yield tag, data[position - number : position], data[start:position]
+
+
+def signed(number: int) -> int:
+    return number - (1 << 64) if number >> 63 else number
+
+
+def read_varints(data: Buffer) -> list[int]:
+    numbers, position = [], 0
+    while position < len(data):
+        number, position = read_varint(data, position)
+        numbers.append(number)
+    return numbers
+
+
+def text(data: Buffer) -> str:
+    try:
+        return str(data, "utf-8")
+    except UnicodeDecodeError:
+        raise WireError("a name is not UTF-8") from None
+
+
+_BYTES = [bytes([number]) for number in range(128)]
+
+
+def varint(number: int) -> bytes:
+    if 0 <= number < 128:
+        return _BYTES[number]
+    number &= 0xFFFFFFFFFFFFFFFF
+    encoded = bytearray()
+    while number > 0x7F:
+        encoded.append(number & 0x7F | 0x80)
+        number >>= 7
+    encoded.append(number)
+    return bytes(encoded)
+
+
+def number_field(field: int, number: int) -> bytes:
+    return varint(field << 3) + varint(number)
+
+
+def bytes_field(field: int, payload: bytes) -> bytes:
+    return varint(field << 3 | 2) + varint(len(payload)) + payload
+
+
+def text_field(field: int, payload: str) -> bytes:
+    return bytes_field(field, payload.encode())
+
+
+class Deferred:
+    """Bytes of a known length that are produced only as they are written."""
+
+    __slots__ = ("length", "produce")
+
+    def __init__(self, length: int, produce: Callable[[], Buffer]) -> None:
+        self.length = length
+        self.produce = produce
+
+    def __len__(self) -> int:
+        return self.length
+
+
+# An encoded message is a list of pieces, so that weights go from file to file in one copy.
+Piece = bytes | memoryview | Deferred
+
+
+def length(pieces: Iterable[Piece]) -> int:
+    return sum(map(len, pieces))
+
+
+def nest(field: int, pieces: list[Piece]) -> list[Piece]:
+    """Make a message a field of another."""
+    return [varint(field << 3 | 2) + varint(length(pieces)), *pieces]
+
+
+def buffers(pieces: Iterable[Piece]) -> Iterator[Buffer]:
+    for piece in pieces:
+        yield piece.produce() if isinstance(piece, Deferred) else piece
+
+
+def join(pieces: Iterable[Piece]) -> bytes:
+    return b"".join(buffers(pieces))

@@ -1,0 +1,1 @@
+"""The in-memory form of a model: graphs, tensors, sizes and op signatures."""

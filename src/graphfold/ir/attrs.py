@@ -1,0 +1,116 @@
+"""Node attributes.
+
+An attribute's value is an `int`, `float`, `bool`, `bytes`, `DType`, `ShapeAttr`, `Tensor` or
+`FunctionRef`, or a tuple of one of those.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+Buffer = bytes | memoryview
+
+
+class ShapeAttr:
+    """A declared shape. `dims` is None for an unknown rank, and holds None for an unknown size."""
+
+    __slots__ = ("dims",)
+
+    def __init__(self, dims: tuple[int | None, ...] | None) -> None:
+        self.dims = dims
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ShapeAttr) and self.dims == other.dims
+
+    def __hash__(self) -> int:
+        return hash(self.dims)
+
+    def __repr__(self) -> str:
+        return f"ShapeAttr({self.dims})"
+
+
+class FunctionRef:
+    """A function's name, with the attributes that instantiate it, still encoded."""
+
+    __slots__ = ("bindings", "name")
+
+    def __init__(self, name: str, bindings: bytes = b"") -> None:
+        self.name = name
+        self.bindings = bindings
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, FunctionRef) and (
+            (self.name, self.bindings) == (other.name, other.bindings)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __repr__(self) -> str:
+        return f"FunctionRef({self.name!r})"
+
+
+class Opaque(NamedTuple):
+    """An attribute value that graphfold does not understand, still encoded."""
+
+    encoded: bytes
+
+
+class Attrs(Mapping[str, Any]):
+    """An immutable set of attributes, which many nodes may share."""
+
+    __slots__ = ("cache", "decoded", "encoded")
+
+    def __init__(self, decoded: dict[str, Any], encoded: dict[str, Buffer] | None = None) -> None:
+        self.decoded = decoded
+        # The bytes of each attribute that came from a file, so that it is written back as it was.
+        self.encoded = encoded or {}
+        # For whatever is costly to derive from the attributes alone.
+        self.cache: dict[Any, Any] = {}
+
+    def __getitem__(self, name: str) -> Any:
+        return self.decoded[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.decoded
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.decoded)
+
+    def __len__(self) -> int:
+        return len(self.decoded)
+
+    def __repr__(self) -> str:
+        return f"Attrs({self.decoded})"
+
+    def updated(self, changes: Mapping[str, Any]) -> Attrs:
+        encoded = {name: data for name, data in self.encoded.items() if name not in changes}
+        return Attrs({**self.decoded, **changes}, encoded)
+
+    def without(self, *names: str) -> Attrs:
+        if self.decoded.keys().isdisjoint(names):
+            return self
+        key = ("without", names)
+        if key not in self.cache:
+            self.cache[key] = Attrs(
+                {name: value for name, value in self.decoded.items() if name not in names},
+                {name: data for name, data in self.encoded.items() if name not in names},
+            )
+        result: Attrs = self.cache[key]
+        return result
+
+    def functions(self) -> list[FunctionRef]:
+        """The functions that these attributes name."""
+        if "functions" not in self.cache:
+            self.cache["functions"] = [
+                item
+                for value in self.decoded.values()
+                for item in (value if type(value) is tuple else (value,))
+                if type(item) is FunctionRef and item.name
+            ]
+        result: list[FunctionRef] = self.cache["functions"]
+        return result
+
+
+NO_ATTRS = Attrs({})

@@ -1,0 +1,381 @@
+"""Graphs of nodes and values. One type serves the top level and function bodies."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from graphfold.errors import GraphfoldError
+from graphfold.ir import dtypes
+from graphfold.ir.attrs import NO_ATTRS, Attrs
+from graphfold.ir.dims import Dim, LooseShape, Shape, Size
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.signatures import Signature, signature_of
+from graphfold.ir.tensor import Tensor
+
+MERGES = frozenset({"Merge", "RefMerge"})
+SWITCHES = frozenset({"Switch", "RefSwitch"})
+ENTERS = frozenset({"Enter", "RefEnter"})
+EXITS = frozenset({"Exit", "RefExit"})
+BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
+PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+REF_VARIABLES = frozenset({"Variable", "VariableV2"})
+
+
+class Value:
+    """One output of a node, with its readers and what is known about it."""
+
+    __slots__ = (
+        "const",
+        "declared",
+        "dtype",
+        "elements",
+        "fill",
+        "is_ref",
+        "kept",
+        "needs",
+        "node",
+        "port",
+        "shape",
+        "symbols",
+        "uses",
+        "volatile",
+    )
+
+    def __init__(self, node: Node, port: int, dtype: DType, is_ref: bool = False) -> None:
+        self.node = node
+        self.port = port
+        self.dtype = dtype
+        self.is_ref = is_ref
+        self.uses: dict[tuple[Node, int], None] = {}  # An ordered set of (reader, input index).
+        self.kept = False  # Fed or fetched under its name.
+        # A shape vouched for from outside the node: an input's, a variable's, a loop invariant.
+        # On a resource handle it is the shape of the variable behind it.
+        self.declared: LooseShape | None = None
+
+        self.shape: Shape | None = None  # None: not even the rank is known.
+        self.const: Tensor | None = None
+        self.fill: Array | None = None  # The value of every element, whatever the shape.
+        self.elements: LooseShape | None = None  # Of a short integer vector or scalar.
+        self.symbols: dict[int, Size] | None = None  # For the axes that nothing else explains.
+        self.needs = 0  # See `rewrite.needs`.
+        self.volatile = False  # May share its buffer with a variable that is assigned.
+
+    def __repr__(self) -> str:
+        return f"<{self.name} {self.dtype} {self.shape}>"
+
+    @property
+    def name(self) -> str:
+        return f"{self.node.name}:{self.port}"
+
+    @property
+    def op(self) -> str:
+        return self.node.op
+
+    @property
+    def rank(self) -> int | None:
+        return None if self.shape is None else len(self.shape)
+
+    @property
+    def readers(self) -> list[Node]:
+        return [node for node, _ in self.uses]
+
+    @property
+    def is_private(self) -> bool:
+        """Whether one input alone reads it, so that its node goes once that input does."""
+        return len(self.uses) == 1 and not self.node.kept and not self.node.pinned
+
+    def made_by(self, *ops: str) -> Node | None:
+        """The producer, if it is one of `ops` and rules may look through it."""
+        node = self.node
+        return node if node.op in ops and not node.pinned and not node.invalid else None
+
+    def dims(self) -> LooseShape | None:
+        """The flattened elements of a short integer tensor: numbers, sizes, or None if unknown."""
+        if self.const is not None:
+            return self.const.ints()
+        if self.elements is not None:
+            return self.elements
+        shape = self.shape
+        if not self.dtype.is_integer or shape is None or len(shape) > 1:
+            return None
+        length: Dim = shape[0] if shape else 1
+        if not isinstance(length, int) or length > 64:
+            return None
+        return (None if self.fill is None else int(self.fill),) * length
+
+    def ints(self) -> tuple[int, ...] | None:
+        """The flattened elements of a short integer constant."""
+        return None if self.const is None else self.const.ints()
+
+    def scalar(self) -> int | None:
+        """The number in an integer constant of one element, or None."""
+        ints = self.ints()
+        return ints[0] if ints is not None and len(ints) == 1 else None
+
+    def uniform(self) -> Array | None:
+        """The value that every element has, as a 0-d array."""
+        return self.fill if self.const is None else self.const.uniform()
+
+    def is_all(self, number: float) -> bool:
+        uniform = self.uniform()
+        return uniform is not None and self.dtype is not dtypes.STRING and bool(uniform == number)
+
+
+class Node:
+    __slots__ = (
+        "alive",
+        "attrs",
+        "controls",
+        "device",
+        "extra",
+        "inputs",
+        "invalid",
+        "is_new",
+        "kept",
+        "name",
+        "needs",
+        "op",
+        "order",
+        "outputs",
+        "pinned",
+        "port_names",
+        "queued",
+        "signature",
+        "stale",
+        "waiters",
+    )
+
+    def __init__(
+        self, name: str, op: str, attrs: Attrs, signature: Signature | None, device: str = ""
+    ) -> None:
+        self.name = name
+        self.op = op
+        self.attrs = attrs
+        self.signature = signature  # None for an op that graphfold does not know.
+        self.device = device
+        self.extra = b""  # Other fields of the NodeDef, still encoded.
+        self.inputs: list[Value] = []
+        self.outputs: list[Value] = []
+        self.controls: dict[Node, None] = {}  # An ordered set of the nodes that it waits for.
+        self.waiters: dict[Node, None] = {}  # And of those that wait for it.
+        self.port_names: list[str] | None = None  # How a function body names an unknown op's ports.
+
+        self.alive = True
+        self.is_new = False  # Its name is a wish until `Graph.settle_names`.
+        self.kept = False  # It must survive under its name.
+        self.pinned = False  # It stays as it is, and nothing is concluded about its values.
+        self.invalid = ""  # Why TensorFlow is certain to fail on it.
+        self.needs = 0
+        self.order = 0  # Never less than that of an input, back edges aside.
+        self.queued = False
+        self.stale = True  # Its outputs' facts must be inferred again.
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.name}>"
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    def attr(self, name: str) -> Any:
+        """An attribute's value, or its default. Raises KeyError if there is neither."""
+        value = self.attrs.decoded.get(name)
+        if value is None:
+            if self.signature is None:
+                raise KeyError(name)
+            return self.signature.defaults[name]
+        return value
+
+    def set_input(self, index: int, value: Value) -> None:
+        use = (self, index)
+        del self.inputs[index].uses[use]
+        self.inputs[index] = value
+        value.uses[use] = None
+
+    def set_inputs(self, values: Iterable[Value]) -> None:
+        new = list(values)
+        for index, value in enumerate(self.inputs):
+            del value.uses[self, index]
+        self.inputs = new
+        for index, value in enumerate(new):
+            value.uses[self, index] = None
+
+    def add_control(self, other: Node) -> None:
+        self.controls[other] = None
+        other.waiters[self] = None
+
+    def remove_control(self, other: Node) -> None:
+        del self.controls[other]
+        del other.waiters[self]
+
+    def set_controls(self, others: Iterable[Node]) -> None:
+        new = dict.fromkeys(others)
+        for other in self.controls:
+            del other.waiters[self]
+        self.controls = new
+        for other in new:
+            other.waiters[self] = None
+
+    def become(self, op: str, inputs: Iterable[Value], attrs: Attrs) -> None:
+        """Turn into another standard op. The name, the control edges and the readers stay."""
+        signature = signature_of(op)
+        ports = signature and signature.ports(attrs)
+        assert ports is not None, f"{op} lacks an attribute: {attrs}"
+        self.op, self.attrs, self.signature = op, attrs, signature
+        self.extra, self.port_names, self.invalid, self.stale = b"", None, "", True
+        self.set_inputs(inputs)
+        outputs = self.outputs
+        del outputs[len(ports[1]) :]
+        for index, port in enumerate(ports[1]):
+            if index == len(outputs):
+                outputs.append(Value(self, index, port.dtype, port.is_ref))
+            else:
+                outputs[index].dtype, outputs[index].is_ref = port.dtype, port.is_ref
+
+    def become_constant(self, tensor: Tensor) -> None:
+        self.become("Const", (), constant_attrs(tensor))
+
+    def sources(self) -> list[Node]:
+        """The nodes that it reads or waits for."""
+        return [*[value.node for value in self.inputs], *self.controls]
+
+    def is_read(self) -> bool:
+        for value in self.outputs:  # noqa: SIM110 (this is hot, and a generator is slower)
+            if value.uses:
+                return True
+        return False
+
+
+_CONST = signature_of("Const")
+_const_ports: dict[DType, Any] = {}
+
+
+def constant_attrs(tensor: Tensor) -> Attrs:
+    attrs = Attrs({"dtype": tensor.dtype, "value": tensor})
+    if tensor.dtype not in _const_ports:
+        _const_ports[tensor.dtype] = _CONST and _CONST.ports(attrs)
+    attrs.cache[_CONST] = _const_ports[tensor.dtype]
+    return attrs
+
+
+def typed_attrs(op: str, inputs: Sequence[DType], attrs: dict[str, Any]) -> Attrs:
+    """`attrs`, with the type and count attributes that follow from the inputs."""
+    signature = signature_of(op)
+    assert signature is not None, f"{op} is no standard op"
+    return Attrs({**signature.type_attrs(inputs), **attrs})
+
+
+class Graph:
+    def __init__(self) -> None:
+        self._nodes: list[Node] = []
+
+    def __iter__(self) -> Iterator[Node]:
+        return iter(self.nodes)
+
+    @property
+    def nodes(self) -> list[Node]:
+        """A snapshot of the nodes."""
+        self._nodes = [node for node in self._nodes if node.alive]
+        return self._nodes.copy()
+
+    def by_name(self) -> dict[str, Node]:
+        return {node.name: node for node in self.nodes}
+
+    def append(self, node: Node) -> Node:
+        self._nodes.append(node)
+        return node
+
+    def add(self, name: str, op: str, inputs: Sequence[Value] = (), /, **attrs: Any) -> Node:
+        """Add a standard op. Attributes that follow from the inputs may be left out."""
+        types = [value.dtype for value in inputs]
+        return self.add_with(name, op, inputs, typed_attrs(op, types, attrs))
+
+    def add_with(self, name: str, op: str, inputs: Sequence[Value], attrs: Attrs) -> Node:
+        node = self.append(Node(name, op, NO_ATTRS, None))
+        node.is_new = True
+        node.become(op, inputs, attrs)
+        return node
+
+    def add_constant(self, name: str, tensor: Tensor) -> Node:
+        return self.add_with(name, "Const", (), constant_attrs(tensor))
+
+    def remove(self, node: Node) -> None:
+        """Take out a node. Whatever reads it or waits for it must go too."""
+        node.alive = False
+        node.set_inputs(())
+        if node.controls:
+            node.set_controls(())
+
+    def prune(self) -> list[Node]:
+        """Remove, and return, the nodes that no kept node needs."""
+        nodes = self.nodes
+        needed = ancestors(node for node in nodes if node.kept)
+        unneeded = [node for node in nodes if node not in needed]
+        for node in unneeded:
+            self.remove(node)
+        return unneeded
+
+    def sort(self) -> list[Node]:
+        """Put the nodes in an order of execution that stays close to their present one."""
+        nodes = self.nodes
+        unseen, entered = -1, -2
+        for node in nodes:
+            node.order = unseen
+        ordered: list[Node] = []
+        for root in nodes:
+            stack = [root]
+            while stack:
+                node = stack[-1]
+                if node.order == unseen:
+                    node.order = entered
+                    depth = len(stack)
+                    for source in reversed(node.sources()):
+                        if source.order >= 0 or (source.op in BACK_EDGES and node.op in MERGES):
+                            continue
+                        if source.order == entered:
+                            raise GraphfoldError(
+                                f"node {source.name!r} depends on itself outside a loop, "
+                                "so TensorFlow cannot run this graph. Export the model again."
+                            )
+                        stack.append(source)
+                    if len(stack) > depth:
+                        continue
+                if stack.pop().order == entered:
+                    node.order = len(ordered)
+                    ordered.append(node)
+        self._nodes = ordered
+        return ordered.copy()
+
+    def settle_names(self) -> None:
+        """Give each new node the name that it wishes for, or the nearest free one."""
+        nodes = self.nodes
+        taken = {node.name for node in nodes if not node.is_new}
+        suffixes: dict[str, int] = {}
+        for node in nodes:
+            if node.is_new:
+                wish = node.name
+                while node.name in taken:
+                    suffixes[wish] = suffixes.get(wish, 0) + 1
+                    node.name = f"{wish}_{suffixes[wish]}"
+                taken.add(node.name)
+                node.is_new = False
+
+
+def ancestors(roots: Iterable[Node]) -> set[Node]:
+    """`roots`, and every node that they read or wait for, however indirectly."""
+    stack = list(roots)
+    found = set(stack)
+    while stack:
+        for source in stack.pop().sources():
+            if source not in found:
+                found.add(source)
+                stack.append(source)
+    return found
+
+
+def redirect(old: Value, new: Value) -> None:
+    """Make every reader of `old` read `new`."""
+    for reader, index in list(old.uses):
+        reader.set_input(index, new)
+        reader.stale = True

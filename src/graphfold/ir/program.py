@@ -1,0 +1,166 @@
+"""A whole GraphDef: the top graph and its library of functions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+
+from graphfold.ir.attrs import NO_ATTRS, Attrs, Buffer
+from graphfold.ir.dtypes import DType
+from graphfold.ir.graph import Graph, Node, Value
+
+# The ends of a function body are nodes, so that rules need not know about functions.
+ARGUMENT = "_Arg"
+RESULT = "_Retval"  # Reads one value.
+CONTROL_RESULT = "_ControlRetval"  # Waits for what must have run when the function returns.
+FUNCTION_ENDS = frozenset({ARGUMENT, RESULT, CONTROL_RESULT})
+
+
+class Body:
+    """A function's graph. Its lists of ends are the function's signature: edit them freely.
+
+    An argument's `attrs` are its `arg_attr`; the `extra` of an argument or result holds the other
+    fields of its `ArgDef`.
+    """
+
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.arguments: list[Node] = []
+        self.results: list[Node] = []
+        self.control_results: list[Node] = []
+        self.resource_ids: dict[Node, int] = {}  # Arguments with one id are one resource.
+
+    def add_end(self, op: str, name: str) -> Node:
+        node = self.graph.append(Node(name, op, NO_ATTRS, None))
+        node.kept = True
+        ends = {ARGUMENT: self.arguments, RESULT: self.results}
+        ends.get(op, self.control_results).append(node)
+        return node
+
+    def add_argument(self, name: str, dtype: DType) -> Node:
+        node = self.add_end(ARGUMENT, name)
+        node.outputs.append(Value(node, 0, dtype))
+        return node
+
+    def copy(self) -> Body:
+        body = Body()
+        twins = copy_nodes(self.graph.nodes, body.graph)
+        for node, twin in twins.items():
+            twin.kept, twin.is_new = node.kept, node.is_new
+        body.arguments = [twins[node] for node in self.arguments]
+        body.results = [twins[node] for node in self.results]
+        body.control_results = [twins[node] for node in self.control_results]
+        body.resource_ids = {twins[n]: id for n, id in self.resource_ids.items() if n.alive}
+        return body
+
+
+class Function:
+    """A library function. Its body is decoded when it is first asked for."""
+
+    def __init__(self, name: str, load: Callable[[], Body]) -> None:
+        self.name = name
+        self.attrs: Attrs = NO_ATTRS
+        self.is_stateful = False
+        self.is_template = False  # Its types depend on attributes, so it is never edited.
+        self.pinned = False  # Called from outside the graph, so its name and signature stay.
+        self.encoded: Buffer | None = None  # Written as it is, unless the body has been decoded.
+        self.signature_extra = b""  # Other fields of the OpDef and the FunctionDef, still encoded.
+        self.extra = b""
+        self._load = load
+        self._body: Body | None = None
+
+    @property
+    def is_decoded(self) -> bool:
+        return self._body is not None
+
+    @property
+    def body(self) -> Body:
+        if self._body is None:
+            self._body = self._load()
+        return self._body
+
+    def copy(self, name: str) -> Function:
+        body = self.body.copy()
+        twin = Function(name, lambda: body)
+        twin._body, twin.attrs, twin.is_stateful = body, self.attrs, self.is_stateful
+        twin.signature_extra, twin.extra = self.signature_extra, self.extra
+        return twin
+
+
+class Program:
+    def __init__(self) -> None:
+        self.graph = Graph()
+        self.functions: dict[str, Function] = {}
+        self.gradients: list[tuple[str, str]] = []  # A function, and its gradient function.
+        self.producer = 0
+        self.extra = b""  # Other fields of the GraphDef and of its library, still encoded.
+        self.library_extra = b""
+
+    def callees(self, node: Node) -> list[Function]:
+        """The functions that a node names, as its op or in its attributes."""
+        functions = self.functions
+        if not functions:
+            return []
+        names = [node.op, *(reference.name for reference in node.attrs.functions())]
+        return [functions[name] for name in names if name in functions]
+
+    def reachable_functions(self) -> list[Function]:
+        """The functions that the top graph or an outside caller can run, callers first."""
+        if not self.functions:
+            return []
+        found = {function: None for function in self.functions.values() if function.pinned}
+        found.update((callee, None) for node in self.graph for callee in self.callees(node))
+        pending = list(found)
+        for function in pending:
+            named = [callee for node in function.body.graph for callee in self.callees(node)]
+            names = [gradient for name, gradient in self.gradients if name == function.name]
+            # Grappler may swap in any function that implements the same interface.
+            if interface := function.attrs.get("api_implements"):
+                others = self.functions.values()
+                names += [f.name for f in others if f.attrs.get("api_implements") == interface]
+            names += [
+                name.decode(errors="replace")
+                for key in ("forward_function_name", "backward_function_name")
+                if isinstance(name := function.attrs.get(key), bytes)
+            ]
+            for callee in named + [self.functions[n] for n in names if n in self.functions]:
+                if callee not in found:
+                    found[callee] = None
+                    pending.append(callee)
+        return pending
+
+    def graphs(self) -> Iterator[Graph]:
+        """The top graph and every function body."""
+        yield self.graph
+        for function in list(self.functions.values()):
+            yield function.body.graph
+
+    def op_counts(self) -> Counter[str]:
+        """Nodes by op type, function bodies included."""
+        counts = Counter([node.op for graph in self.graphs() for node in graph])
+        for op in FUNCTION_ENDS:
+            del counts[op]
+        return counts
+
+    def free_function_name(self, wish: str) -> str:
+        name, suffix = wish, 0
+        while name in self.functions:
+            suffix += 1
+            name = f"{wish}_{suffix}"
+        return name
+
+
+def copy_nodes(nodes: Iterable[Node], target: Graph, prefix: str = "") -> dict[Node, Node]:
+    """Copy nodes, which read only each other, into `target`. Returns each one's twin."""
+    twins = {}
+    for node in nodes:
+        twin = Node(prefix + node.name, node.op, node.attrs, node.signature, node.device)
+        twin.outputs = [Value(twin, v.port, v.dtype, v.is_ref) for v in node.outputs]
+        twin.extra, twin.port_names, twin.pinned = node.extra, node.port_names, node.pinned
+        twin.is_new = True
+        twins[node] = target.append(twin)
+    for node, twin in twins.items():
+        twin.set_inputs([twins[value.node].outputs[value.port] for value in node.inputs])
+        if node.controls:
+            twin.set_controls([twins[other] for other in node.controls])
+    return twins

@@ -1,0 +1,4 @@
+"""What each op computes: its shape function and its NumPy kernel, side by side.
+
+Importing this package registers them all.
+"""

@@ -1,0 +1,106 @@
+"""Run a node's kernel on its constant inputs."""
+
+import math
+
+import numpy as np
+
+from graphfold.errors import Refusal
+from graphfold.ir import dims
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node
+from graphfold.ir.tensor import Tensor, pad_with_last
+from graphfold.ops.registry import Kernel
+
+# What NumPy and Python raise on a node whose inputs or attributes make no sense.
+MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+_SMALLEST_NORMAL = {"float32": 2.0**-126, "bfloat16": 2.0**-126, "float64": 2.0**-1022}
+_SMALLEST_NORMAL |= {"complex64": 2.0**-126, "complex128": 2.0**-1022}
+
+
+def rounds_differently(node: Node, kernel: Kernel) -> bool:
+    """Whether the kernel's result may differ from TensorFlow's in the last bits."""
+    if kernel.exact and not any(value.dtype.is_complex for value in node.inputs):
+        return False
+    if kernel.exact and not kernel.flushes:
+        return False
+    return any(value.dtype.is_float or value.dtype.is_complex for value in node.outputs)
+
+
+def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) -> list[Tensor]:
+    """The node's outputs. No input is expanded, and no result is computed, past `most_bytes`."""
+    expanded = 0
+    for tensor in inputs:
+        if tensor.size > 1 and tensor.is_packed:
+            expanded += tensor.dense_bytes
+    if expanded and kernel.elementwise and (result := _on_heads(node, kernel, inputs)):
+        return result
+    needed = 0
+    for value in node.outputs:
+        if dims.is_static(value.shape):
+            needed += math.prod(value.shape) * value.dtype.itemsize
+    if max(needed, expanded) > most_bytes:
+        raise Refusal(f"computing it takes {max(needed, expanded):,} bytes", "--max-growth")
+    arrays = run(node, kernel, [tensor.array() for tensor in inputs])
+    return [Tensor(value.dtype, array.shape, array) for value, array in zip(node.outputs, arrays)]
+
+
+def run(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:
+    try:
+        if kernel.flushes:
+            arrays = [flush(array, value.dtype) for array, value in zip(arrays, node.inputs)]
+        computed = kernel.compute(node, *arrays)
+        results = []
+        listed = computed if type(computed) is list else [computed]
+        for result, value in zip(listed, node.outputs, strict=True):
+            array = np.asarray(result, value.dtype.numpy)
+            results.append(flush(array, value.dtype) if kernel.flushes else array)
+    except (*MALFORMED, MemoryError) as error:
+        raise Refusal(f"its kernel failed: {error}") from None
+    return results
+
+
+def uniform_result(node: Node, kernel: Kernel, exact: bool) -> Array | None:
+    """The one value of an elementwise op whose inputs are all uniform."""
+    fills = [fill for value in node.inputs if (fill := value.uniform()) is not None]
+    if len(fills) < len(node.inputs) or (exact and rounds_differently(node, kernel)):
+        return None
+    try:
+        return run(node, kernel, fills)[0]
+    except Refusal:
+        return None
+
+
+def _on_heads(node: Node, kernel: Kernel, inputs: list[Tensor]) -> list[Tensor] | None:
+    """Apply an elementwise op to packed tensors without expanding them."""
+    shape = node.outputs[0].shape
+    if not dims.is_static(shape) or 0 in shape:
+        return None
+    heads = [tensor.stored().reshape(-1) for tensor in inputs]
+    if any(head.size > 1 and tensor.shape != shape for head, tensor in zip(heads, inputs)):
+        return None
+    length = max(head.size for head in heads)
+    heads = [head if head.size == length else pad_with_last(head, length) for head in heads]
+    return [Tensor.packed(node.outputs[0].dtype, shape, run(node, kernel, heads)[0])]
+
+
+def flush(array: Array, dtype: DType) -> Array:
+    """Turn denormals into zeros, as TensorFlow's arithmetic does."""
+    tiny = _SMALLEST_NORMAL.get(dtype.name)
+    if tiny is None:
+        return array
+    if dtype.is_complex:
+        result = array.copy()
+        for part in (result.real, result.imag):
+            part[np.abs(part) < tiny] *= 0
+        return result
+    if array.size <= 16:  # Far quicker than NumPy on the scalars that most folds are about.
+        for number in array.ravel().tolist():
+            if number and -tiny < number < tiny:
+                break
+        else:
+            return array
+    small = np.abs(array) < tiny
+    if not small.any() or not array[small].any():
+        return array
+    return np.where(small, array * array.dtype.type(0), array)

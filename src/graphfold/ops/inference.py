@@ -1,0 +1,111 @@
+"""Bring a node's facts up to date with those of its inputs."""
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir import dims
+from graphfold.ir.dims import LooseShape, Shape
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import SMALL, Tensor
+from graphfold.ops.evaluation import MALFORMED, uniform_result
+from graphfold.ops.registry import KERNELS, SHAPES, Fact, Inferred
+
+
+def infer(node: Node, exact: bool = False) -> bool:
+    """Refresh the facts of a node's outputs. Returns whether any of them changed."""
+    node.stale = False
+    if node.op == "Const":
+        return _infer_constant(node)
+    found: Inferred | list[Inferred] = None
+    node.invalid = ""
+    function = SHAPES.get(node.op)
+    if function is not None and node.signature is not None:
+        try:
+            found = function(node)
+        except Invalid as error:
+            node.invalid = error.reason
+        except (Refusal, *MALFORMED):
+            pass
+    outputs = node.outputs
+    if isinstance(found, list):
+        found += [None] * (len(outputs) - len(found))
+        return any([_record(value, fact, exact) for value, fact in zip(outputs, found)])  # noqa: C419
+    changed = bool(outputs) and _record(outputs[0], found, exact)
+    for value in outputs[1:]:
+        changed |= _record(value, None, exact)
+    return changed
+
+
+def _infer_constant(node: Node) -> bool:
+    value, tensor = node.outputs[0], node.attrs.decoded.get("value")
+    if not isinstance(tensor, Tensor):
+        return _record(value, None, False)
+    known = None if node.pinned else tensor
+    changed = value.const is not known or value.shape != tensor.shape
+    value.const, value.shape, value.elements, value.fill = known, tensor.shape, None, None
+    return changed
+
+
+def _record(value: Value, found: Inferred, exact: bool) -> bool:
+    node = value.node
+    elements = fill = None
+    loose: LooseShape | None
+    if type(found) is Fact:
+        loose, elements, fill = found
+    else:
+        loose = found  # type: ignore[assignment]
+    if value.declared is not None and value.dtype.has_values:
+        loose = _best_of(loose, value.declared)
+    shape: Shape | None = loose  # type: ignore[assignment]
+    if loose is not None and None in loose:
+        shape = _with_symbols(value, loose)
+
+    if node.pinned or node.invalid:
+        elements = fill = None
+    elif elements is not None:
+        if len(elements) > SMALL or elements.count(None) == len(elements):
+            elements = None
+    elif fill is None and node.inputs:
+        fill = _elementwise_fill(node, exact)
+
+    changed = (
+        shape != value.shape
+        or elements != value.elements
+        or (fill is None) != (value.fill is None)
+        or value.const is not None
+    )
+    value.shape, value.elements, value.fill, value.const = shape, elements, fill, None
+    return changed
+
+
+def _elementwise_fill(node: Node, exact: bool) -> Array | None:
+    """An elementwise op on uniform inputs is uniform, whatever their shapes."""
+    constants = 0
+    for value in node.inputs:
+        if value.const is not None:
+            constants += 1
+        elif value.fill is None:
+            return None
+    kernel = KERNELS.get(node.op)
+    if constants == len(node.inputs) or kernel is None or not kernel.elementwise:
+        return None
+    return uniform_result(node, kernel, exact)
+
+
+def _best_of(inferred: LooseShape | None, declared: LooseShape) -> LooseShape:
+    if inferred is None or len(inferred) != len(declared):
+        return declared
+    return tuple(
+        theirs if ours is None or isinstance(theirs, int) else ours
+        for ours, theirs in zip(inferred, declared)
+    )
+
+
+def _with_symbols(value: Value, loose: LooseShape) -> Shape:
+    """Name each unknown size, by the same symbol every time."""
+    if value.symbols is None:
+        value.symbols = {}
+    symbols = value.symbols
+    for axis, dim in enumerate(loose):
+        if dim is None and axis not in symbols:
+            symbols[axis] = dims.fresh()
+    return tuple([symbols[axis] if dim is None else dim for axis, dim in enumerate(loose)])

@@ -1,0 +1,78 @@
+"""Where each op's shape function and kernel are registered."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node
+
+
+class Fact(NamedTuple):
+    """What a shape function knows about an output, where that is more than its shape."""
+
+    shape: LooseShape | None
+    # Of an integer scalar or short vector: numbers, sizes (which are never negative) or None.
+    elements: LooseShape | None = None
+    # The value of every element, as a 0-d array of the output's type.
+    fill: Array | None = None
+
+
+# A shape function returns this for the first output, or a list of these for several outputs.
+# Outputs that it leaves out are unknown.
+Inferred = LooseShape | Fact | None
+ShapeFunction = Callable[[Node], Inferred | list[Inferred]]
+
+
+class Kernel(NamedTuple):
+    # Takes the node and one array for each input; returns an array, or a list of them.
+    compute: Callable[..., Any]
+    # Whether float results have TensorFlow's very bits. Other types always must.
+    exact: bool
+    # Whether TensorFlow reads and writes float denormals as zeros here, as its arithmetic does.
+    flushes: bool
+    # Whether each element of the result depends only on the inputs' elements at its place.
+    elementwise: bool
+
+
+SHAPES: dict[str, ShapeFunction] = {}
+KERNELS: dict[str, Kernel] = {}
+
+_Shape = TypeVar("_Shape", bound=ShapeFunction)
+_Compute = TypeVar("_Compute", bound=Callable[..., Any])
+
+
+def shape(*ops: str) -> Callable[[_Shape], _Shape]:
+    """Register a shape function.
+
+    It reads the facts of `node.inputs`, and must hold whenever TensorFlow runs the node without
+    error. It raises `Invalid` where TensorFlow is certain to fail. Given constant inputs it must
+    find the exact shape, unless the result cannot be much larger than they are: that is how the
+    size of a fold is known before anything is allocated.
+    """
+
+    def register(function: _Shape) -> _Shape:
+        for op in ops:
+            assert op not in SHAPES, f"{op} has two shape functions"
+            SHAPES[op] = function
+        return function
+
+    return register
+
+
+def kernel(
+    *ops: str, exact: bool = True, flushes: bool = False, elementwise: bool = False
+) -> Callable[[_Compute], _Compute]:
+    """Register a NumPy kernel.
+
+    It never writes to its arguments. It raises `Invalid` where TensorFlow fails, and `Refusal`
+    where TensorFlow's result is undefined or depends on the machine.
+    """
+
+    def register(function: _Compute) -> _Compute:
+        for op in ops:
+            assert op not in KERNELS, f"{op} has two kernels"
+            KERNELS[op] = Kernel(function, exact, flushes, elementwise)
+        return function
+
+    return register
