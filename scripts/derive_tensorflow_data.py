@@ -7,8 +7,13 @@ import json
 from pathlib import Path
 
 from google.protobuf import descriptor_pb2
-from tensorflow.core.framework import op_def_pb2
-from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2
+from tensorflow.core.framework import op_def_pb2, variable_pb2
+from tensorflow.core.protobuf import (
+    control_flow_pb2,
+    queue_runner_pb2,
+    saved_model_pb2,
+    tensor_bundle_pb2,
+)
 from tensorflow.python.client import pywrap_tf_session
 
 PACKAGE = Path(__file__).parent.parent / "src" / "graphfold"
@@ -24,9 +29,6 @@ def schemas():
         if file.name not in found:
             found[file.name] = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
             found[file.name].ClearField("options")
-
-    from tensorflow.core.framework import variable_pb2
-    from tensorflow.core.protobuf import control_flow_pb2, queue_runner_pb2
 
     for module in (
         saved_model_pb2,
@@ -63,7 +65,7 @@ def signature(op):
         return [arg.name, arg.type, arg.type_attr, arg.number_attr, arg.type_list_attr, arg.is_ref]
 
     def attribute(attr):
-        has_default = attr.HasField("default_value") and attr.type != "tensor"
+        has_default = attr.HasField("default_value") and "tensor" not in attr.type
         return [attr.type, default(attr)] if has_default else [attr.type]
 
     return [

@@ -169,7 +169,7 @@ def _absorbs(size: Size, other: Size) -> bool:
     """Whether broadcasting `size` with `other` can only give `size`."""
     if size.coefficient > 1 or _parts(other) <= _parts(size):
         return True
-    or_one = other.symbol and other.symbol.or_one
+    or_one = other.symbol.or_one if other.symbol else None
     return or_one is not None and _parts(or_one[0]) <= _parts(size)
 
 

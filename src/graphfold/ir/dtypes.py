@@ -29,7 +29,8 @@ class DType:
         if self.kind == "narrow" or self.name == "bfloat16":
             import ml_dtypes  # Slow to import, and few models need it.
 
-            return np.dtype(getattr(ml_dtypes, self.name))
+            scalar: type[np.generic] = getattr(ml_dtypes, self.name)
+            return np.dtype(scalar)
         return np.dtype(self._storage)
 
     @cached_property

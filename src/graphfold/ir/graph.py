@@ -220,7 +220,7 @@ class Node:
     def become(self, op: str, inputs: Iterable[Value], attrs: Attrs) -> None:
         """Turn into another standard op. The name, the control edges and the readers stay."""
         signature = signature_of(op)
-        ports = signature and signature.ports(attrs)
+        ports = signature.ports(attrs) if signature else None
         assert ports is not None, f"{op} lacks an attribute: {attrs}"
         self.op, self.attrs, self.signature = op, attrs, signature
         self.extra, self.port_names, self.invalid, self.stale = b"", None, "", True

@@ -2,3 +2,7 @@
 
 Importing this package registers them all.
 """
+
+from graphfold.ops import arrays, network, numeric
+
+__all__ = ["arrays", "network", "numeric"]

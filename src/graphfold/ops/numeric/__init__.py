@@ -1,0 +1,1 @@
+"""Ops that compute: elementwise math, reductions, products, sorting, quantization, strings."""
