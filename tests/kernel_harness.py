@@ -1,0 +1,269 @@
+"""Compare one op's kernel and shape function with TensorFlow.
+
+Inputs are given flat, as a node has them: NumPy arrays, or `Tensor`s for the quantized types.
+Attributes are in graphfold's form (`DType`, `bytes`, tuples); those that follow from the inputs
+may be left out.
+"""
+
+import functools
+import math
+
+import numpy as np
+import tensorflow as tf
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as hnp
+from tensorflow.python.framework import kernels as tf_kernels
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir import dims, dtypes
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.graph import Graph
+from graphfold.ir.signatures import signature_of
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.evaluation import evaluate, flush, rounds_differently
+from graphfold.ops.inference import infer
+from graphfold.ops.registry import KERNELS, SHAPES
+
+# Relative and absolute error allowed to a kernel that is not exact.
+TOLERANCE = {
+    "float16": 2e-3,
+    "bfloat16": 2e-2,
+    "float32": 1e-5,
+    "float64": 1e-12,
+    "complex64": 1e-5,
+    "complex128": 1e-12,
+}
+
+
+def check(op, *inputs, may_refuse=False, tolerance=1.0, **attrs):
+    """Require TensorFlow's result from the kernel, and true facts from the shape function.
+
+    Where TensorFlow fails the kernel must refuse; elsewhere it may only if `may_refuse`.
+    Returns the folded arrays, or None after a refusal.
+    """
+    expected = run_tensorflow(op, *inputs, **attrs)
+    if expected is not None:
+        check_facts(op, inputs, attrs, expected)
+    try:
+        results = fold(op, *inputs, **attrs)
+    except Refusal as refusal:
+        assert expected is None or may_refuse, f"{op} was refused: {refusal.reason}"
+        return None
+    assert expected is not None, f"{op} was folded, but TensorFlow fails"
+    node = build(op, *inputs, **attrs)
+    exact = not rounds_differently(node, KERNELS[op])
+    for ours, theirs in zip(results, expected, strict=True):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)
+        assert_same(ours.array(), theirs.array(), ours.dtype, 0 if exact else tolerance)
+    return [result.array() for result in results]
+
+
+def check_shape(op, *inputs, **attrs):
+    """Check the shape function of an op that needs no kernel. It must find the exact shapes."""
+    expected = run_tensorflow(op, *inputs, **attrs)
+    assert expected is not None, f"TensorFlow fails on this {op}"
+    check_facts(op, inputs, attrs, expected)
+    node = build(op, *inputs, **attrs)
+    assert [value.shape for value in node.outputs] == [tensor.shape for tensor in expected]
+
+
+def assert_same(ours, theirs, dtype, tolerance=0):
+    """Compare bits, or values within a multiple of `TOLERANCE`. All NaNs count as the same."""
+    if not (dtype.is_float or dtype.is_complex):
+        assert ours.tolist() == theirs.tolist()
+        return
+    wide = np.complex128 if dtype.is_complex else np.float64
+    ours, theirs = flush(ours, dtype).astype(wide), flush(theirs, dtype).astype(wide)
+    if tolerance:
+        allowed = TOLERANCE[dtype.name] * tolerance
+        np.testing.assert_allclose(ours, theirs, rtol=allowed, atol=allowed)
+    else:
+        assert repr(ours.tolist()) == repr(theirs.tolist())
+
+
+def as_tensor(value):
+    return value if isinstance(value, Tensor) else Tensor.of(value)
+
+
+def build(op, *inputs, **attrs):
+    """An inferred node that reads these constants, or values made by `unknown`."""
+    graph, values = Graph(), []
+    for value in inputs:
+        if not hasattr(value, "uses"):
+            constant = graph.add_constant("input", as_tensor(value))
+            infer(constant)
+            value = constant.output
+        values.append(value)
+    node = graph.add("node", op, values, **attrs)
+    infer(node)
+    return node
+
+
+def unknown(dtype, shape, elements=None, fill=None):
+    """A value that is no constant, with these facts."""
+    value = Graph().add("input", "Placeholder", dtype=dtype).output
+    value.shape, value.elements = shape, elements
+    value.fill = None if fill is None else np.asarray(fill, dtype.numpy)
+    return value
+
+
+def fold(op, *inputs, **attrs):
+    """The tensors that graphfold computes. Raises `Refusal` if it declines."""
+    node = build(op, *inputs, **attrs)
+    if node.invalid:
+        raise Invalid(node.invalid)
+    return evaluate(node, KERNELS[op], [value.const for value in node.inputs], 1 << 28)
+
+
+def run_tensorflow(op, *inputs, **attrs):
+    """The tensors that TensorFlow computes, or None if it fails."""
+    signature = signature_of(op)
+    tensors = [as_tensor(value) for value in inputs]
+    implied = signature.type_attrs([tensor.dtype for tensor in tensors])
+    arguments = {name: _tf_attr(value) for name, value in attrs.items() if name not in implied}
+    rest = [_tf_tensor(tensor) for tensor in tensors]
+    listed = len(rest) - len(signature.inputs) + 1
+    for argument in signature.inputs:
+        if argument.number_attr or argument.type_list_attr:
+            arguments[argument.name], rest = rest[:listed], rest[listed:]
+        else:
+            arguments[argument.name] = rest.pop(0)
+    try:
+        results = getattr(tf.raw_ops, op)(**arguments)
+    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.InternalError):
+        return None
+    return [_our_tensor(result) for result in tf.nest.flatten(results)]
+
+
+def _tf_attr(value):
+    if isinstance(value, dtypes.DType):
+        return tf.as_dtype(value.code)
+    if isinstance(value, ShapeAttr):
+        return tf.TensorShape(value.dims)
+    return [_tf_attr(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _tf_tensor(tensor):
+    array = np.array(tensor.array(), order="C")
+    if tensor.dtype.kind == "quantized":
+        return tf.bitcast(tf.constant(array), _tf_attr(tensor.dtype))
+    return tf.constant(array, _tf_attr(tensor.dtype))
+
+
+def _our_tensor(result):
+    dtype = dtypes.from_code(result.dtype.as_datatype_enum)
+    if dtype.kind == "quantized":
+        result = tf.bitcast(result, tf.as_dtype(dtype.numpy))
+    return Tensor.of(result.numpy(), dtype)
+
+
+def check_facts(op, inputs, attrs, expected):
+    """Hide what is known of each input in turn, and of all at once: no fact may become false."""
+    tensors = [as_tensor(value) for value in inputs]
+    everything = range(len(tensors))
+    plans = [((), "value")] + [
+        (hidden, what)
+        for hidden in dict.fromkeys([*[(index,) for index in everything], tuple(everything)])
+        for what in ("value", "sizes", "rank")
+    ]
+    for hidden, what in plans:
+        sizes = {}
+        values = [
+            _hide(tensor, what, sizes) if index in hidden else tensor
+            for index, tensor in enumerate(tensors)
+        ]
+        node = build(op, *values, **attrs)
+        context = f"{op} with the {what} of inputs {hidden} hidden"
+        assert not node.invalid, f"{context}: {node.invalid}"
+        try:
+            SHAPES[op](node)  # `infer` would swallow a slip such as an AttributeError.
+        except Refusal:
+            continue
+        for value, tensor in zip(node.outputs, expected, strict=True):
+            assert_facts(value, tensor, sizes, context)
+
+
+def _hide(tensor, what, sizes):
+    if what != "sizes":
+        return unknown(tensor.dtype, tensor.shape if what == "value" else None)
+    shape = tuple(dims.fresh() for _ in tensor.shape)
+    sizes.update({dim.symbol: size for dim, size in zip(shape, tensor.shape)})
+    return unknown(tensor.dtype, shape)
+
+
+def assert_facts(value, tensor, sizes, context=""):
+    """Require a value's facts to hold of `tensor`. `sizes` gives, and learns, symbols' numbers."""
+    claims = []
+    if value.shape is not None:
+        assert len(value.shape) == len(tensor.shape), f"{context}: {value.shape}"
+        claims += zip(value.shape, tensor.shape)
+    if value.elements is not None:
+        claims += zip(value.elements, tensor.array().ravel().tolist(), strict=True)
+    if value.fill is not None:
+        filled = np.broadcast_to(value.fill, tensor.shape)
+        assert_same(filled, tensor.array(), tensor.dtype, tolerance=1)
+    for claim, actual in claims:
+        if isinstance(claim, dims.Size):
+            assert actual >= 0, f"{context}: {actual} is no size"
+            if claim.symbol:
+                sizes.setdefault(claim.symbol, actual)
+            if not all(symbol in sizes for symbol in claim.symbols):
+                continue
+            claim = claim.coefficient * math.prod(sizes[symbol] for symbol in claim.symbols)
+        assert claim in (None, actual), f"{context}: inferred {claim}, but it is {actual}"
+
+
+@functools.cache
+def cpu_dtypes(op, attr="T"):
+    """The plain types for which TensorFlow has a CPU kernel of this op."""
+    codes = {
+        code
+        for kernel in tf_kernels.get_registered_kernels_for_op(op).kernel
+        if kernel.device_type == "CPU" and not kernel.label
+        for constraint in kernel.constraint
+        if constraint.name == attr
+        for code in constraint.allowed_values.list.type
+    }
+    found = map(dtypes.from_code, sorted(codes))
+    return [dtype for dtype in found if dtype.kind not in ("opaque", "narrow", "quantized")]
+
+
+def edge_values(dtype):
+    """A vector of the values of a type that are most likely to trip a kernel."""
+    if dtype is dtypes.STRING:
+        return np.array([b"", b"a", b"a\0", b"\0", b"Ab c", b"\xff\xfe", "é".encode()], object)
+    if dtype is dtypes.BOOL:
+        return np.array([False, True])
+    if dtype.is_complex:
+        return np.array([0, 1, -1, 1j, 2 + 3j, -0.5 - 4j, 1e-3 + 7j], dtype.numpy)
+    if dtype.is_float:
+        limits = dtype.limits
+        extremes = [limits.max, limits.tiny, float(limits.tiny) / 4, np.inf]
+        positive = [0.0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 7, 20, 200, *map(float, extremes)]
+        return np.array([*positive, *[-number for number in positive], np.nan]).astype(dtype.numpy)
+    limits = np.iinfo(dtype.numpy)
+    numbers = [0, 1, 2, 3, 7, 8, 40, 100, -1, -2, -7, limits.min, limits.min + 1, limits.max]
+    return np.array(sorted({number for number in numbers if number >= limits.min}), dtype.numpy)
+
+
+def shapes(min_dims=0, max_dims=3, min_side=0, max_side=4):
+    return hnp.array_shapes(
+        min_dims=min_dims, max_dims=max_dims, min_side=min_side, max_side=max_side
+    )
+
+
+@st.composite
+def arrays(draw, dtype, shape=None, edges=True):
+    """Arrays of a shape, or of a strategy's shapes: moderate values, mixed with edge values."""
+    shape = shape if isinstance(shape, tuple) else draw(shapes() if shape is None else shape)
+    random = np.random.default_rng(draw(st.integers(0, 2**32)))
+    special = random.choice(edge_values(dtype), shape)
+    if dtype in (dtypes.STRING, dtypes.BOOL):
+        return np.asarray(special, dtype.numpy)
+    plain = np.asarray(random.normal(0, 3, shape))
+    if dtype.is_complex:
+        plain = plain + 1j * random.normal(0, 3, shape)
+    elif not dtype.is_float:
+        plain = plain.astype(np.int64)
+    share = draw(st.sampled_from([0, 0.3, 1])) if edges else 0
+    return np.where(random.random(shape) < share, special, np.asarray(plain).astype(dtype.numpy))
