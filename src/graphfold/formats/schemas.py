@@ -27,3 +27,13 @@ def message(name: str) -> Any:
     from google.protobuf import message_factory
 
     return message_factory.GetMessageClass(_pool().FindMessageTypeByName(f"tensorflow.{name}"))
+
+
+def parse(name: str, data: bytes) -> Any:
+    """Decode a message. Raises WireError if the bytes are not one."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        return message(name).FromString(data)
+    except (DecodeError, UnicodeDecodeError):
+        raise wire.WireError(f"a {name} is malformed") from None
