@@ -1,1 +1,29 @@
-"""Ops that move data: shaping, slicing, joining, gathering and scattering."""
+"""Ops that move, select or create elements without computing with them."""
+
+from graphfold.ops.arrays import (
+    blocks,
+    copying,
+    creating,
+    gathering,
+    joining,
+    measuring,
+    padding,
+    reordering,
+    reshaping,
+    scattering,
+    slicing,
+)
+
+__all__ = [
+    "blocks",
+    "copying",
+    "creating",
+    "gathering",
+    "joining",
+    "measuring",
+    "padding",
+    "reordering",
+    "reshaping",
+    "scattering",
+    "slicing",
+]

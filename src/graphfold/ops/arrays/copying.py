@@ -1,0 +1,25 @@
+"""Ops that hand on their input as it is."""
+
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import checked_kernel, elements_of, moved, same_shape
+from graphfold.ops.registry import Fact, Inferred, shape
+
+_COPIES = ("Identity", "IdentityN", "Snapshot", "StopGradient", "PreventGradient", "DeepCopy")
+
+
+@shape(*_COPIES)
+def copy_shape(node: Node) -> list[Inferred]:
+    return [moved(node, (data,), data.shape, elements_of(data)) for data in node.inputs]
+
+
+@shape("EnsureShape")
+def ensure_shape(node: Node) -> Fact:
+    data = node.inputs[0]
+    ensured = same_shape((data.shape, node.attr("shape").dims))
+    return moved(node, (data,), ensured, elements_of(data))
+
+
+@checked_kernel(*_COPIES, "EnsureShape")
+def copy(node: Node, *arrays: Array) -> list[Array]:
+    return list(arrays)
