@@ -20,11 +20,11 @@ _SMALLEST_NORMAL |= {"complex64": 2.0**-126, "complex128": 2.0**-1022}
 
 def rounds_differently(node: Node, kernel: Kernel) -> bool:
     """Whether the kernel's result may differ from TensorFlow's in the last bits."""
-    if kernel.exact and not any(value.dtype.is_complex for value in node.inputs):
+    if not any(value.dtype.is_float or value.dtype.is_complex for value in node.outputs):
         return False
-    if kernel.exact and not kernel.flushes:
-        return False
-    return any(value.dtype.is_float or value.dtype.is_complex for value in node.outputs)
+    if kernel.flushes and any(value.dtype.is_complex for value in node.inputs):
+        return True
+    return not (kernel.exact(node) if callable(kernel.exact) else kernel.exact)
 
 
 def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) -> list[Tensor]:
@@ -81,7 +81,7 @@ def _on_heads(node: Node, kernel: Kernel, inputs: list[Tensor]) -> list[Tensor] 
         return None
     length = max(head.size for head in heads)
     heads = [head if head.size == length else pad_with_last(head, length) for head in heads]
-    return [Tensor.packed(node.outputs[0].dtype, shape, run(node, kernel, heads)[0])]
+    return [Tensor.packed(node.outputs[0].dtype, shape, run(node, kernel, heads)[0].ravel())]
 
 
 def flush(array: Array, dtype: DType) -> Array:

@@ -22,13 +22,15 @@ class Fact(NamedTuple):
 # Outputs that it leaves out are unknown.
 Inferred = LooseShape | Fact | None
 ShapeFunction = Callable[[Node], Inferred | list[Inferred]]
+# A fixed answer, or one that depends on the node.
+Exactness = bool | Callable[[Node], bool]
 
 
 class Kernel(NamedTuple):
     # Takes the node and one array for each input; returns an array, or a list of them.
     compute: Callable[..., Any]
     # Whether float results have TensorFlow's very bits. Other types always must.
-    exact: bool
+    exact: Exactness
     # Whether TensorFlow reads and writes float denormals as zeros here, as its arithmetic does.
     flushes: bool
     # Whether each element of the result depends only on the inputs' elements at its place.
@@ -61,7 +63,7 @@ def shape(*ops: str) -> Callable[[_Shape], _Shape]:
 
 
 def kernel(
-    *ops: str, exact: bool = True, flushes: bool = False, elementwise: bool = False
+    *ops: str, exact: Exactness = True, flushes: bool = False, elementwise: bool = False
 ) -> Callable[[_Compute], _Compute]:
     """Register a NumPy kernel.
 

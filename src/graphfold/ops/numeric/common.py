@@ -1,0 +1,112 @@
+"""What the numeric shape functions and kernels share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir import dims
+from graphfold.ir.dims import Shape
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.registry import Exactness, kernel
+
+Formula = Callable[..., Any]
+
+
+def first_shape(node: Node) -> Shape | None:
+    return node.inputs[0].shape
+
+
+def broadcast_shape(node: Node) -> Shape | None:
+    first, second = node.inputs
+    return dims.broadcast_shapes(first.shape, second.shape)
+
+
+def unify_shapes(first: Shape | None, second: Shape | None) -> Shape | None:
+    """The better known of two shapes that an op requires to be equal."""
+    if first is None or second is None or first == second:
+        return second if first is None else first
+    if len(first) != len(second):
+        raise Invalid(f"ranks {len(first)} and {len(second)} must be equal")
+    return tuple(map(dims.unify, first, second))
+
+
+def require_rank(value: Value, least: int, most: int | None = None) -> None:
+    rank = value.rank
+    if rank is not None and (rank < least or (most is not None and rank > most)):
+        raise Invalid(f"{value.name} cannot have rank {rank} here")
+
+
+def positive_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise Invalid(f"axis {axis} is out of range for rank {rank}")
+    return axis % rank
+
+
+def is_whole(array: Array) -> bool:
+    return array.dtype.kind in "iub"
+
+
+def widen(array: Array) -> Array:
+    """Floats in double precision, so that an inexact result is rounded only once."""
+    if is_whole(array):
+        return array
+    return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64, copy=False)
+
+
+def no_negative_zeros(node: Node) -> bool:
+    """For ops whose vector and scalar code in TensorFlow disagree about the sign of a zero."""
+    for value in node.inputs:
+        values = value.fill if value.const is None else value.const.stored()
+        if value.dtype.is_float and (values is None or np.signbit(values[values == 0]).any()):
+            return False
+    return True
+
+
+def refuse_nan(array: Array) -> None:
+    if not is_whole(array) and np.isnan(array).any():
+        raise Refusal("TensorFlow leaves the order of NaNs undefined")
+
+
+def require_headroom(bound: Any, dtype: DType) -> None:
+    """Refuse a float accumulation whose partial results, at most `bound`, might overflow."""
+    if not np.all(bound <= float(dtype.limits.max)):
+        raise Refusal("it may overflow, depending on the order of its terms")
+
+
+def add_rows(table: dict[str, Formula], exact: Exactness = True, flushes: bool = True) -> None:
+    """Register elementwise kernels that need no attribute. A key may name several ops."""
+    for ops, formula in table.items():
+        compute = _row_kernel(formula, flushes)
+        kernel(*ops.split(), exact=exact, flushes=flushes, elementwise=True)(compute)
+
+
+def _row_kernel(formula: Formula, is_arithmetic: bool) -> Formula:
+    def compute(node: Node, *arrays: Array) -> Any:
+        result = formula(*arrays)
+        if is_arithmetic and node.inputs[0].dtype.is_complex:
+            _require_moderate(*arrays, result)
+        return result
+
+    return compute
+
+
+def _require_moderate(*arrays: Array) -> None:
+    """Libraries disagree about complex infinities, and about when a squared norm overflows."""
+    for array in arrays:
+        size = np.abs(array)
+        if not np.all((size < 2.0**60) & ((size > 2.0**-60) | (size == 0))):
+            raise Refusal("complex arithmetic on extreme values depends on the machine")
+
+
+def in_double(formula: Formula) -> Formula:
+    """`formula`, computed in double precision on real floats."""
+
+    def compute(*arrays: Array) -> Any:
+        if arrays[0].dtype.kind in "iuc":
+            raise Refusal(f"graphfold does not compute this op on {arrays[0].dtype}")
+        return formula(*map(widen, arrays))
+
+    return compute

@@ -1,0 +1,125 @@
+"""Matrix products and Einstein summation."""
+
+import math
+import re
+from typing import Any
+
+import numpy as np
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir import dims
+from graphfold.ir.dims import Dim, LooseShape, Shape
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.numeric.common import (
+    is_whole,
+    require_headroom,
+    require_rank,
+    unify_shapes,
+    widen,
+)
+from graphfold.ops.registry import kernel, shape
+
+_BATCHED = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+# About a second of work each. NumPy has no fast routine for integers.
+_MOST_FLOAT_STEPS = 1 << 34
+_MOST_INTEGER_STEPS = 1 << 29
+_SUBSCRIPTS = r"[a-zA-Z]*(?:\.\.\.)?[a-zA-Z]*"
+
+
+def _flips(node: Node) -> tuple[bool, bool]:
+    if node.op == "MatMul":
+        return node.attr("transpose_a"), node.attr("transpose_b")
+    return node.attr("adj_x"), node.attr("adj_y")
+
+
+def _matrix(value: Value, flipped: bool) -> LooseShape:
+    if value.shape is None:
+        return (None, None)
+    return value.shape[:-3:-1] if flipped else value.shape[-2:]
+
+
+@shape("MatMul", *_BATCHED)
+def matmul_shape(node: Node) -> LooseShape | None:
+    left, right = node.inputs
+    most = 2 if node.op == "MatMul" else None
+    require_rank(left, 2, most)
+    require_rank(right, 2, most)
+    (rows, inner), (other_inner, columns) = map(_matrix, node.inputs, _flips(node))
+    if inner is not None and other_inner is not None:
+        dims.unify(inner, other_inner)
+    if most:
+        return (rows, columns)
+    join = unify_shapes if node.op == "BatchMatMul" else dims.broadcast_shapes
+    batch = join(left.shape and left.shape[:-2], right.shape and right.shape[:-2])
+    return None if batch is None else (*batch, rows, columns)
+
+
+def _operands(node: Node, arrays: tuple[Array, ...], results: int, terms: int) -> list[Array]:
+    """The arrays in the type to compute in, if `results` sums of `terms` products can be."""
+    dtype = node.output.dtype
+    if results * terms > (_MOST_INTEGER_STEPS if dtype.is_integer else _MOST_FLOAT_STEPS):
+        raise Refusal(f"it takes {results * terms:,} multiplications")
+    if dtype.is_integer:
+        return [array.astype(dtype.numpy, copy=False) for array in arrays]
+    wide = [array.astype(np.float64) if is_whole(array) else widen(array) for array in arrays]
+    require_headroom(terms * math.prod(np.abs(array).max(initial=0) for array in wide), dtype)
+    return wide
+
+
+@kernel("MatMul", *_BATCHED, exact=False, flushes=True)
+def matmul(node: Node, left: Array, right: Array) -> Any:
+    left, right = (
+        array.swapaxes(-1, -2) if flipped else array
+        for array, flipped in zip((left, right), _flips(node))
+    )
+    batch = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+    results = math.prod(batch) * left.shape[-2] * right.shape[-1]
+    operands = _operands(node, (left, right), results, left.shape[-1])
+    if node.op != "MatMul":  # The batched ops take the adjoint, not the transpose.
+        operands = [x.conj() if flipped else x for x, flipped in zip(operands, _flips(node))]
+    return np.matmul(*operands)
+
+
+def _einsum_sizes(node: Node) -> tuple[dict[str, Dim], Shape | None, str]:
+    """The size of each label, the shape that `...` stands for, and the output's subscripts."""
+    equation = node.attr("equation").decode("latin-1")
+    if not re.fullmatch(f"{_SUBSCRIPTS}(,{_SUBSCRIPTS})?->{_SUBSCRIPTS}", equation):
+        raise Refusal("graphfold cannot read its equation")
+    operands, output = equation.split("->")
+    sizes: dict[str, Dim] = {}
+    batch: Shape | None = ()
+    for subscripts, value in zip(operands.split(","), node.inputs, strict=True):
+        before, ellipsis, after = subscripts.partition("...")
+        named = len(before + after)
+        require_rank(value, named, None if ellipsis else named)
+        if value.shape is None:
+            batch = None if ellipsis else batch
+            continue
+        end = len(value.shape) - len(after)
+        batch = dims.broadcast_shapes(batch, value.shape[len(before) : end])
+        for label, dim in zip(before + after, value.shape[: len(before)] + value.shape[end:]):
+            sizes[label] = dims.unify(sizes.get(label, dim), dim)
+    if batch and "..." not in output:
+        raise Invalid("its output has no place for the broadcast axes")
+    return sizes, batch, output
+
+
+@shape("Einsum")
+def einsum_shape(node: Node) -> LooseShape | None:
+    sizes, batch, output = _einsum_sizes(node)
+    before, ellipsis, after = output.partition("...")
+    if ellipsis and batch is None:
+        return None
+    return (*map(sizes.get, before), *(batch or ()), *map(sizes.get, after))
+
+
+@kernel("Einsum", exact=False, flushes=True)
+def einsum(node: Node, *arrays: Array) -> Any:
+    sizes, _, output = _einsum_sizes(node)
+    result = einsum_shape(node)
+    summed = [size for label, size in sizes.items() if label not in output]
+    assert dims.is_static(result) and dims.is_static(summed)
+    operands = _operands(node, arrays, math.prod(result), math.prod(summed))
+    equation = node.attr("equation").decode("latin-1")
+    return np.einsum(equation, *operands, optimize=not is_whole(operands[0]))

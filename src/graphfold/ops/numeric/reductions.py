@@ -1,0 +1,200 @@
+"""Reductions and scans along axes."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir.dims import LooseShape, Shape
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node
+from graphfold.ops.numeric import symbolic
+from graphfold.ops.numeric.common import (
+    is_whole,
+    no_negative_zeros,
+    positive_axis,
+    refuse_nan,
+    require_headroom,
+    require_rank,
+    widen,
+)
+from graphfold.ops.registry import Fact, Inferred, kernel, shape
+
+Axes = tuple[int, ...]
+
+
+def _positive_axes(axes: Sequence[int], rank: int) -> Axes:
+    result = tuple([positive_axis(axis, rank) for axis in axes])
+    if len(set(result)) < len(result):
+        raise Invalid("it names an axis twice")
+    return result
+
+
+@shape("Sum", "Mean", "Max", "Min", "EuclideanNorm")
+def reduced_shape(node: Node) -> LooseShape | None:
+    value, indices = node.inputs
+    before, axes, keep = value.shape, indices.ints(), node.attr("keep_dims")
+    if before is None:
+        return None
+    if axes is not None:
+        axes = _positive_axes(axes, len(before))
+        if keep:
+            return tuple([1 if axis in axes else dim for axis, dim in enumerate(before)])
+        return tuple([dim for axis, dim in enumerate(before) if axis not in axes])
+    if keep:
+        return tuple([1 if dim == 1 else None for dim in before])
+    # Without their values the axes cannot be counted: older versions allow one to be repeated.
+    listed = indices.dims()
+    return (None,) * (len(before) - 1) if listed is not None and len(listed) == 1 else None
+
+
+@shape("Prod")
+def product_shape(node: Node) -> Inferred:
+    result = reduced_shape(node)
+    value, indices = node.inputs
+    if value.elements is None or value.dtype not in symbolic.INDEX_TYPES:
+        return result
+    if value.rank != 1 or indices.scalar() is None:
+        return result
+    total = functools.reduce(symbolic.multiply, value.elements)
+    return symbolic.with_elements((1,) if result else (), [total], value.dtype)
+
+
+@shape("All", "Any")
+def quantifier_shape(node: Node) -> Inferred:
+    result = reduced_shape(node)
+    value = node.inputs[0]
+    if value.fill is None:
+        return result
+    is_filled = value.shape is not None and all(isinstance(dim, int) and dim for dim in value.shape)
+    if is_filled or bool(value.fill) == (node.op == "All"):
+        return Fact(result, fill=value.fill)
+    return result
+
+
+def _options(node: Node, x: Array, axes: Array) -> dict[str, Any]:
+    positive = _positive_axes(axes.ravel().tolist(), x.ndim)
+    return {"axis": positive, "keepdims": node.attr("keep_dims")}
+
+
+def summands(x: Array, dtype: DType, axis: Axes | int | None) -> Array:
+    """`x`, ready to be added up along `axis` in any order."""
+    x = widen(x)
+    if not is_whole(x):
+        require_headroom(np.abs(x).sum(axis), dtype)
+    return x
+
+
+def factors(x: Array, dtype: DType, axis: Axes | int | None) -> Array:
+    """`x`, ready to be multiplied along `axis` in any order."""
+    x = widen(x)
+    if not is_whole(x):
+        sizes = np.abs(x)
+        require_headroom(np.maximum(sizes, 1).prod(axis), dtype)
+        if np.any(np.minimum(sizes, 1).prod(axis, where=sizes > 0) < float(dtype.limits.tiny)):
+            raise Refusal("it may underflow, depending on the order of its factors")
+    return x
+
+
+@kernel("Sum", exact=False, flushes=True)
+def reduce_sum(node: Node, x: Array, axes: Array) -> Any:
+    options = _options(node, x, axes)
+    terms = summands(x, node.output.dtype, options["axis"])
+    return terms.sum(dtype=terms.dtype, **options)
+
+
+@kernel("Prod", exact=False, flushes=True)
+def reduce_product(node: Node, x: Array, axes: Array) -> Any:
+    options = _options(node, x, axes)
+    terms = factors(x, node.output.dtype, options["axis"])
+    return terms.prod(dtype=terms.dtype, **options)
+
+
+@kernel("Mean", exact=False, flushes=True)
+def reduce_mean(node: Node, x: Array, axes: Array) -> Any:
+    options = _options(node, x, axes)
+    count = math.prod(x.shape[axis] for axis in options["axis"])
+    if not count:
+        raise Refusal("the mean of no elements is undefined")
+    if not is_whole(x):
+        require_headroom(count, node.output.dtype)
+        return summands(x, node.output.dtype, options["axis"]).sum(**options) / count
+    total = np.asarray(x.sum(dtype=f"{x.dtype.kind}8", **options))
+    divisor = np.asarray(count, total.dtype)
+    return np.asarray((total - np.fmod(total, divisor)) // divisor).astype(x.dtype)
+
+
+@kernel("Max", "Min", exact=no_negative_zeros, flushes=True)
+def reduce_extreme(node: Node, x: Array, axes: Array) -> Any:
+    refuse_nan(x)
+    limits = np.iinfo(x.dtype) if is_whole(x) else None
+    if node.op == "Max":
+        return widen(x).max(initial=limits.min if limits else -np.inf, **_options(node, x, axes))
+    return widen(x).min(initial=limits.max if limits else np.inf, **_options(node, x, axes))
+
+
+@kernel("All", "Any")
+def quantify(node: Node, x: Array, axes: Array) -> Any:
+    return (np.all if node.op == "All" else np.any)(x, **_options(node, x, axes))
+
+
+@shape("L2Loss")
+def l2_loss_shape(node: Node) -> Shape:
+    return ()
+
+
+@kernel("L2Loss", exact=False, flushes=True)
+def l2_loss(node: Node, x: Array) -> Any:
+    return summands(np.square(widen(x)), node.output.dtype, None).sum() / 2
+
+
+@shape("ArgMax", "ArgMin")
+def position_shape(node: Node) -> LooseShape | None:
+    value, dimension = node.inputs
+    require_rank(value, 1)
+    axis = dimension.scalar()
+    if value.shape is None:
+        return None
+    if axis is None:
+        return (None,) * (len(value.shape) - 1)
+    axis = positive_axis(axis, len(value.shape))
+    if value.shape[axis] == 0:
+        raise Invalid("it searches an empty axis")
+    return value.shape[:axis] + value.shape[axis + 1 :]
+
+
+@kernel("ArgMax", "ArgMin", flushes=True)
+def position(node: Node, x: Array, dimension: Array) -> Any:
+    require_rank(node.inputs[1], 0, 0)
+    refuse_nan(x)
+    axis, x = int(dimension), widen(x)
+    if not is_whole(x):
+        # TensorFlow starts from the worst finite value at index 0, and keeps it in a tie.
+        best = x.max(axis) if node.op == "ArgMax" else -x.min(axis)
+        if np.any(best == float(node.inputs[0].dtype.limits.min)):
+            raise Refusal("TensorFlow does not tell the extreme float from infinity here")
+    found = x.argmax(axis) if node.op == "ArgMax" else x.argmin(axis)
+    return np.asarray(found).astype(node.output.dtype.numpy)
+
+
+@shape("Cumsum", "Cumprod", "CumulativeLogsumexp")
+def scan_shape(node: Node) -> Shape | None:
+    require_rank(node.inputs[1], 0, 0)
+    return node.inputs[0].shape
+
+
+@kernel("Cumsum", "Cumprod", exact=False, flushes=True)
+def scan(node: Node, x: Array, dimension: Array) -> Any:
+    axis = positive_axis(int(dimension), x.ndim)
+    combine, prepare = (np.add, summands) if node.op == "Cumsum" else (np.multiply, factors)
+    step = -1 if node.attr("reverse") else 1
+    terms = np.moveaxis(prepare(x, node.output.dtype, axis), axis, 0)[::step]
+    if node.attr("exclusive"):
+        terms = np.roll(terms, 1, axis=0)
+        terms[:1] = combine.identity
+    # TensorFlow accumulates in order, and the error of doing so in the narrow type adds up.
+    terms = terms if x.itemsize == 2 else terms.astype(x.dtype)
+    return np.moveaxis(combine.accumulate(terms, dtype=terms.dtype)[::step], 0, axis)
