@@ -12,13 +12,14 @@ import numpy as np
 import tensorflow as tf
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
+from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import kernels as tf_kernels
+from tensorflow.python.framework import op_def_registry
 
 from graphfold.errors import Invalid, Refusal
 from graphfold.ir import dims, dtypes
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import Graph
-from graphfold.ir.signatures import signature_of
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.evaluation import evaluate, flush, rounds_differently
 from graphfold.ops.inference import infer
@@ -33,6 +34,12 @@ TOLERANCE = {
     "complex64": 1e-5,
     "complex128": 1e-12,
 }
+_FAILURES = (
+    tf.errors.InvalidArgumentError,
+    tf.errors.InternalError,
+    tf.errors.OutOfRangeError,
+    tf.errors.UnimplementedError,
+)
 
 
 def check(op, *inputs, may_refuse=False, tolerance=1.0, **attrs):
@@ -117,37 +124,32 @@ def fold(op, *inputs, **attrs):
 
 def run_tensorflow(op, *inputs, **attrs):
     """The tensors that TensorFlow computes, or None if it fails."""
-    signature = signature_of(op)
-    tensors = [as_tensor(value) for value in inputs]
-    implied = signature.type_attrs([tensor.dtype for tensor in tensors])
-    arguments = {name: _tf_attr(value) for name, value in attrs.items() if name not in implied}
-    rest = [_tf_tensor(tensor) for tensor in tensors]
-    listed = len(rest) - len(signature.inputs) + 1
-    for argument in signature.inputs:
-        if argument.number_attr or argument.type_list_attr:
-            arguments[argument.name], rest = rest[:listed], rest[listed:]
-        else:
-            arguments[argument.name] = rest.pop(0)
+    node = build(op, *inputs, **attrs)
+    arguments = [_tf_tensor(value.const) for value in node.inputs]
+    attrs = {**node.signature.defaults, **node.attrs}
+    flat = tuple(item for name, value in attrs.items() for item in (name, _tf_attr(value)))
+    context.ensure_initialized()
     try:
-        results = getattr(tf.raw_ops, op)(**arguments)
-    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError, tf.errors.InternalError):
+        # `tf.raw_ops` ends up here too, but it renames and reorders some ops' inputs.
+        results = execute.execute(op, len(node.outputs), arguments, flat, context.context())
+    except _FAILURES:
         return None
     return [_our_tensor(result) for result in tf.nest.flatten(results)]
 
 
 def _tf_attr(value):
     if isinstance(value, dtypes.DType):
-        return tf.as_dtype(value.code)
+        return value.code
     if isinstance(value, ShapeAttr):
-        return tf.TensorShape(value.dims)
+        return None if value.dims is None else list(value.dims)
     return [_tf_attr(item) for item in value] if isinstance(value, tuple) else value
 
 
 def _tf_tensor(tensor):
     array = np.array(tensor.array(), order="C")
     if tensor.dtype.kind == "quantized":
-        return tf.bitcast(tf.constant(array), _tf_attr(tensor.dtype))
-    return tf.constant(array, _tf_attr(tensor.dtype))
+        return tf.bitcast(tf.constant(array), tf.as_dtype(tensor.dtype.code))
+    return tf.constant(array, tf.as_dtype(tensor.dtype.code))
 
 
 def _our_tensor(result):
@@ -224,7 +226,9 @@ def cpu_dtypes(op, attr="T"):
         if constraint.name == attr
         for code in constraint.allowed_values.list.type
     }
-    found = map(dtypes.from_code, sorted(codes))
+    (definition,) = [each for each in op_def_registry.get(op).attr if each.name == attr]
+    allowed = definition.allowed_values.list.type
+    found = map(dtypes.from_code, sorted(codes.intersection(allowed or codes)))
     return [dtype for dtype in found if dtype.kind not in ("opaque", "narrow", "quantized")]
 
 
