@@ -18,6 +18,7 @@ from graphfold.ops.numeric.common import (
     broadcast_shape,
     in_double,
     is_whole,
+    limit_text,
     no_negative_zeros,
     require_headroom,
     require_rank,
@@ -31,6 +32,12 @@ def _flushed(values: Any) -> Array:
     """An intermediate result, as TensorFlow's next step reads it."""
     array = np.asarray(values)
     return flush(array, dtypes.from_numpy(array.dtype))
+
+
+def _add(x: Array, y: Array) -> Any:
+    if x.dtype.kind == "O":
+        limit_text(np.broadcast(x, y).size, x, y)
+    return np.add(x, y)
 
 
 def _check_divisor(x: Array, y: Array) -> None:
@@ -102,7 +109,8 @@ _ON_BITS: dict[str, Formula] = {
     "Complex": _complex,
 }
 _EXACT: dict[str, Formula] = {
-    "Add AddV2": np.add,
+    "Add": _add,
+    "AddV2": np.add,
     "Sub": np.subtract,
     "Mul": np.multiply,
     "Div RealDiv": _divide,

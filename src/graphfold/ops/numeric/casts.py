@@ -11,10 +11,17 @@ from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node
 from graphfold.ops.evaluation import flush
 from graphfold.ops.numeric import symbolic
-from graphfold.ops.numeric.common import widen
+from graphfold.ops.numeric.common import refuse_denormals, widen
 from graphfold.ops.registry import Inferred, kernel, shape
 
 _NUMBERS = ("bool", "integer", "float", "complex")
+# The casts on which TensorFlow is known to honour its `Truncate` attribute.
+_TRUNCATIONS = (
+    (dtypes.FLOAT64, dtypes.FLOAT32),
+    (dtypes.FLOAT64, dtypes.FLOAT16),
+    (dtypes.FLOAT32, dtypes.FLOAT16),
+    (dtypes.FLOAT32, dtypes.BFLOAT16),
+)
 
 
 @shape("Cast")
@@ -36,6 +43,8 @@ def cast(node: Node, x: Array) -> Any:
         x = _truncated(x, source, target)
     if {source, target} == {dtypes.FLOAT32, dtypes.BFLOAT16}:  # Done on bits: denormals stay.
         return x.astype(target.numpy)
+    if (source, target) == (dtypes.BFLOAT16, dtypes.BOOL):
+        refuse_denormals(node)
     x = flush(x, source)
     if source.is_complex and not target.is_complex:
         x = x.real
@@ -55,7 +64,7 @@ def _truncated(x: Array, source: DType, target: DType) -> Array:
     surplus = source.limits.nmant - target.limits.nmant
     if surplus <= 0:
         return x
-    if source.is_complex or target.is_complex or source.itemsize == 2:
+    if (source, target) not in _TRUNCATIONS:
         raise Refusal(f"graphfold does not truncate {source} to {target}")
     bits = x.view(f"u{source.itemsize}")
     shift = np.asarray(surplus, bits.dtype)

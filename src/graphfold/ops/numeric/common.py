@@ -10,9 +10,11 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.evaluation import flush
 from graphfold.ops.registry import Exactness, kernel
 
 Formula = Callable[..., Any]
+_MOST_TEXT = 1 << 26  # The shape of a string tensor does not tell its size.
 
 
 def first_shape(node: Node) -> Shape | None:
@@ -59,10 +61,26 @@ def widen(array: Array) -> Array:
 def no_negative_zeros(node: Node) -> bool:
     """For ops whose vector and scalar code in TensorFlow disagree about the sign of a zero."""
     for value in node.inputs:
-        values = value.fill if value.const is None else value.const.stored()
-        if value.dtype.is_float and (values is None or np.signbit(values[values == 0]).any()):
-            return False
+        if value.dtype.is_float:
+            values = flush(_known_values(value), value.dtype)
+            if np.signbit(values[values == 0]).any():
+                return False
     return True
+
+
+def refuse_denormals(node: Node) -> None:
+    """For ops that read the bits of their inputs on some machines, and so do not flush them."""
+    for value in node.inputs:
+        if value.dtype.is_float:
+            values = _known_values(value)
+            if flush(values, value.dtype) is not values:
+                raise Refusal("its result on a denormal depends on the machine")
+
+
+def _known_values(value: Value) -> Array:
+    if value.const is not None:
+        return value.const.stored()
+    return np.asarray(-0.0 if value.fill is None else value.fill)  # If unknown, assume the worst.
 
 
 def refuse_nan(array: Array) -> None:
@@ -76,15 +94,24 @@ def require_headroom(bound: Any, dtype: DType) -> None:
         raise Refusal("it may overflow, depending on the order of its terms")
 
 
+def limit_text(count: int, *arrays: Array, extra: int = 0) -> None:
+    """Refuse to join strings of `arrays` `count` times over if that may take too much memory."""
+    longest = sum(max(map(len, array.flat), default=0) + extra for array in arrays)
+    if count * longest > _MOST_TEXT:
+        raise Refusal(f"its strings may take {count * longest:,} bytes")
+
+
 def add_rows(table: dict[str, Formula], exact: Exactness = True, flushes: bool = True) -> None:
     """Register elementwise kernels that need no attribute. A key may name several ops."""
     for ops, formula in table.items():
-        compute = _row_kernel(formula, flushes)
+        compute = _row_kernel(formula, flushes, is_approximate=exact is False)
         kernel(*ops.split(), exact=exact, flushes=flushes, elementwise=True)(compute)
 
 
-def _row_kernel(formula: Formula, is_arithmetic: bool) -> Formula:
+def _row_kernel(formula: Formula, is_arithmetic: bool, is_approximate: bool) -> Formula:
     def compute(node: Node, *arrays: Array) -> Any:
+        if is_approximate:
+            refuse_denormals(node)
         result = formula(*arrays)
         if is_arithmetic and node.inputs[0].dtype.is_complex:
             _require_moderate(*arrays, result)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphfold.errors import Invalid, Refusal
+from graphfold.ir import dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
@@ -66,6 +67,12 @@ def _each(function: Callable[[float], float]) -> Formula:
     return lambda x: np.fromiter(map(function, x.flat), np.float64, x.size).reshape(x.shape)
 
 
+def _erf(x: Array) -> Any:
+    if (np.abs(x) > 1e150).any():
+        raise Refusal("TensorFlow's error function of a huge number may be NaN")
+    return _each(math.erf)(x)
+
+
 _ON_BITS: dict[str, Formula] = {
     "Abs": np.abs,
     "Neg": np.negative,
@@ -82,7 +89,6 @@ _ON_BITS: dict[str, Formula] = {
 _EXACT: dict[str, Formula] = {
     "Square": np.square,
     "Sqrt": in_double(np.sqrt),
-    "Reciprocal Inv": _reciprocal,
     "Floor": np.floor,
     "Ceil": np.ceil,
     "Rint": np.rint,
@@ -115,7 +121,7 @@ _OF_REALS: dict[str, Formula] = {
     "Asinh": np.arcsinh,
     "Acosh": np.arccosh,
     "Atanh": np.arctanh,
-    "Erf": _each(math.erf),
+    "Erf": _erf,
     "Erfc": _each(math.erfc),
     "Lgamma": _each(_log_gamma),
     "Sigmoid": lambda x: 1 / (1 + np.exp(-x)),
@@ -127,11 +133,15 @@ _OF_REALS: dict[str, Formula] = {
 add_rows(_ON_BITS, flushes=False)
 add_rows(_EXACT)
 add_rows(_EXACT_BUT_FOR_ZEROS, exact=no_negative_zeros)
+# In float32, TensorFlow's vector code refines an estimate: its reciprocal of 1 is 0.99999994.
+add_rows({"Reciprocal Inv": _reciprocal}, exact=lambda node: node.output.dtype is dtypes.FLOAT64)
 add_rows(_OF_COMPLEX, exact=False)
 add_rows({op: in_double(formula) for op, formula in _OF_REALS.items()}, exact=False)
 
 _ROWS = " ".join([*_ON_BITS, *_EXACT, *_EXACT_BUT_FOR_ZEROS, *_OF_COMPLEX, *_OF_REALS]).split()
-shape(*_ROWS, "LeakyRelu", "Bucketize", "Digamma", "Erfinv", "Ndtri")(first_shape)
+shape(*_ROWS, "Reciprocal", "Inv", "LeakyRelu", "Bucketize", "Digamma", "Erfinv", "Ndtri")(
+    first_shape
+)
 
 
 @kernel("LeakyRelu", flushes=True, elementwise=True)

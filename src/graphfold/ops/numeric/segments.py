@@ -1,0 +1,121 @@
+"""Reductions over groups of rows that share an id."""
+
+from typing import Any
+
+import numpy as np
+
+from graphfold.errors import Invalid, Refusal
+from graphfold.ir.dims import Dim, LooseShape
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.numeric.common import (
+    is_whole,
+    no_negative_zeros,
+    refuse_nan,
+    require_rank,
+    unify_shapes,
+    widen,
+)
+from graphfold.ops.numeric.reductions import factors, summands
+from graphfold.ops.registry import kernel, shape
+
+_KINDS = ("Sum", "Prod", "Max", "Min")
+
+
+def count_in(value: Value) -> Dim | None:
+    """The number in a scalar that gives a size."""
+    elements = value.dims()
+    count = elements[0] if elements is not None and len(elements) == 1 else None
+    if isinstance(count, int) and count < 0:
+        raise Invalid(f"{count} is no size")
+    return count
+
+
+def _grouped(kind: str, rows: Array, ids: Array, count: int, dtype: DType) -> Array:
+    """Reduce the rows of each id. A group without rows gets the reduction's first value."""
+    combine: np.ufunc
+    if kind in ("Sum", "Mean"):
+        combine, start, rows = np.add, 0, summands(rows, dtype, 0)
+    elif kind == "Prod":
+        combine, start, rows = np.multiply, 1, factors(rows, dtype, 0)
+    else:
+        refuse_nan(rows)
+        limits = np.iinfo(rows.dtype) if is_whole(rows) else dtype.limits
+        combine, start = (np.maximum, limits.min) if kind == "Max" else (np.minimum, limits.max)
+        rows = widen(rows)
+    result = np.full((count, *rows.shape[1:]), start, rows.dtype)
+    combine.at(result, ids, rows)
+    return result
+
+
+@shape("SegmentMean", *[f"Segment{kind}" for kind in _KINDS])
+def sorted_shape(node: Node) -> LooseShape | None:
+    data, ids = node.inputs
+    require_rank(data, 1)
+    require_rank(ids, 1, 1)
+    if data.shape is None:
+        return None
+    unify_shapes(data.shape[:1], ids.shape)
+    if ids.const is None:
+        return (None, *data.shape[1:])
+    count = int(ids.const.stored()[-1]) + 1 if ids.const.size else 0
+    if count < 0:
+        raise Invalid("its last segment id is negative")
+    return (count, *data.shape[1:])
+
+
+@kernel("SegmentSum", "SegmentProd", "SegmentMean", exact=False, flushes=True)
+@kernel("SegmentMax", "SegmentMin", exact=no_negative_zeros, flushes=True)
+def sorted_segments(node: Node, data: Array, ids: Array) -> Any:
+    if (ids < 0).any() or (ids[1:] < ids[:-1]).any():
+        raise Invalid("its segment ids are negative or not sorted")
+    kind = node.op.removeprefix("Segment")
+    sizes = np.bincount(ids).reshape((-1,) + (1,) * (data.ndim - 1))
+    result = _grouped(kind, data, ids, len(sizes), node.output.dtype)
+    if kind == "Mean":
+        if is_whole(data):
+            raise Refusal("TensorFlow's mean of integer segments may overflow")
+        return result / np.maximum(sizes, 1)
+    if kind in ("Max", "Min"):
+        if not is_whole(data) and np.isinf(data).any():
+            raise Refusal("TensorFlow's versions disagree about infinities in segments")
+        return np.where(sizes > 0, result, np.zeros((), result.dtype))
+    return result
+
+
+@shape(*[f"UnsortedSegment{kind}" for kind in _KINDS])
+def unsorted_shape(node: Node) -> LooseShape | None:
+    data, ids, count = node.inputs
+    require_rank(count, 0, 0)
+    if data.shape is None or ids.shape is None:
+        return None
+    unify_shapes(data.shape[: len(ids.shape)], ids.shape)
+    return (count_in(count), *data.shape[len(ids.shape) :])
+
+
+@kernel("UnsortedSegmentSum", "UnsortedSegmentProd", exact=False, flushes=True)
+@kernel("UnsortedSegmentMax", "UnsortedSegmentMin", exact=no_negative_zeros, flushes=True)
+def unsorted_segments(node: Node, data: Array, ids: Array, count: Array) -> Any:
+    if (ids >= int(count)).any():
+        raise Invalid("a segment id is out of range")
+    rows = data.reshape(ids.size, *data.shape[ids.ndim :])
+    ids = ids.reshape(-1)
+    kind = node.op.removeprefix("UnsortedSegment")
+    return _grouped(kind, rows[ids >= 0], ids[ids >= 0], int(count), node.output.dtype)
+
+
+@shape("Bincount")
+def bincount_shape(node: Node) -> LooseShape:
+    require_rank(node.inputs[1], 0, 0)
+    return (count_in(node.inputs[1]),)
+
+
+@kernel("Bincount", exact=False, flushes=True)
+def bincount(node: Node, numbers: Array, size: Array, weights: Array) -> Any:
+    if (numbers < 0).any():
+        raise Invalid("it counts a negative number")
+    if not weights.size:
+        weights = np.ones(numbers.shape, weights.dtype)
+    unify_shapes(numbers.shape, weights.shape)
+    counted = numbers < size
+    return _grouped("Sum", weights[counted], numbers[counted], int(size), node.output.dtype)
