@@ -49,7 +49,7 @@ def _decode(tag: int, value: Any, function_field: int) -> Any:
 
 
 def _decode_list(data: Buffer) -> tuple[Any, ...] | None:
-    items = []
+    items: list[Any] = []
     for tag, value, _ in wire.fields(data):
         if tag == _FLOAT << 3 | 2:
             if len(value) % 4:

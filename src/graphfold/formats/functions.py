@@ -84,9 +84,13 @@ class Library:
             for field in (_INPUT, _OUTPUT)
         )
 
+        is_template = any(
+            tag >> 3 == _ATTR_DEF for tag, _, _ in wire.fields(header.extra)
+        ) or not all(argument.number(3) for argument in inputs + outputs)
+
         def load() -> Body:
             try:
-                if function.is_template:
+                if is_template:
                     return self._read_template(definition)
                 return self._read_body(definition, inputs, outputs)
             except (GraphfoldError, WireError) as error:
@@ -97,9 +101,7 @@ class Library:
         function.is_stateful = bool(header.number(_STATEFUL))
         function.encoded, function.extra = data, definition.extra
         function.signature_extra = header.extra
-        function.is_template = any(
-            tag >> 3 == _ATTR_DEF for tag, _, _ in wire.fields(header.extra)
-        ) or not all(argument.number(3) for argument in inputs + outputs)
+        function.is_template = is_template
         if not function.is_template:
             taken, given = (
                 [Argument(argument.text(1), argument.number(3)) for argument in arguments]
@@ -211,7 +213,7 @@ def encode_library(program: Program, dense_limit: int) -> list[Piece]:
 def _encode_function(function: Function, dense_limit: int) -> list[Piece]:
     body = function.body
     body.graph.settle_names()
-    awaited = {}
+    awaited: dict[str, None] = {}
     for end in body.control_results:
         for other in end.controls:
             # A control result is named after its node, which is what TensorFlow's importer expects.

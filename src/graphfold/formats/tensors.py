@@ -132,7 +132,8 @@ def _read_varints(field: int, data: Buffer) -> Array:
 
 def _split_strings(content: Buffer, count: int) -> Array:
     """Strings in `tensor_content` are all their lengths, and then all their bytes."""
-    lengths, position = [], 0
+    lengths: list[int] = []
+    position = 0
     while len(lengths) < count and position < len(content):
         length, position = wire.read_varint(content, position)
         lengths.append(length)

@@ -127,6 +127,7 @@ class Node:
         "alive",
         "attrs",
         "controls",
+        "demand",
         "device",
         "extra",
         "inputs",
@@ -143,6 +144,7 @@ class Node:
         "queued",
         "signature",
         "stale",
+        "varying",
         "waiters",
     )
 
@@ -167,6 +169,9 @@ class Node:
         self.pinned = False  # It stays as it is, and nothing is concluded about its values.
         self.invalid = ""  # Why TensorFlow is certain to fail on it.
         self.needs = 0
+        self.demand = 0  # One bit for each output of the graph that depends on it.
+        # The axes that change from one iteration of a loop's Merge to the next; None if unknown.
+        self.varying: frozenset[int] | None = None
         self.order = 0  # Never less than that of an input, back edges aside.
         self.queued = False
         self.stale = True  # Its outputs' facts must be inferred again.
@@ -239,6 +244,9 @@ class Node:
     def sources(self) -> list[Node]:
         """The nodes that it reads or waits for."""
         return [*[value.node for value in self.inputs], *self.controls]
+
+    def is_loop_merge(self) -> bool:
+        return self.op in MERGES and any(value.op in BACK_EDGES for value in self.inputs)
 
     def is_read(self) -> bool:
         for value in self.outputs:  # noqa: SIM110 (this is hot, and a generator is slower)

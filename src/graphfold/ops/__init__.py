@@ -3,6 +3,6 @@
 Importing this package registers them all.
 """
 
-from graphfold.ops import arrays, network, numeric
+from graphfold.ops import arrays, control, network, numeric
 
-__all__ = ["arrays", "network", "numeric"]
+__all__ = ["arrays", "control", "network", "numeric"]

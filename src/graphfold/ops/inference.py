@@ -35,6 +35,15 @@ def infer(node: Node, exact: bool = False) -> bool:
     return changed
 
 
+def infer_stale(nodes: list[Node], exact: bool = False) -> None:
+    """`nodes` are in order of execution."""
+    for node in nodes:
+        if node.stale and infer(node, exact):
+            for value in node.outputs:
+                for reader, _ in value.uses:
+                    reader.stale = True
+
+
 def _infer_constant(node: Node) -> bool:
     value, tensor = node.outputs[0], node.attrs.decoded.get("value")
     if not isinstance(tensor, Tensor):
@@ -47,10 +56,10 @@ def _infer_constant(node: Node) -> bool:
 
 def _record(value: Value, found: Inferred, exact: bool) -> bool:
     node = value.node
-    elements = fill = None
+    elements = fill = const = None
     loose: LooseShape | None
     if type(found) is Fact:
-        loose, elements, fill = found
+        loose, elements, fill, const = found
     else:
         loose = found  # type: ignore[assignment]
     if value.declared is not None and value.dtype.has_values:
@@ -60,7 +69,7 @@ def _record(value: Value, found: Inferred, exact: bool) -> bool:
         shape = _with_symbols(value, loose)
 
     if node.pinned or node.invalid:
-        elements = fill = None
+        elements = fill = const = None
     elif elements is not None:
         if len(elements) > SMALL or elements.count(None) == len(elements):
             elements = None
@@ -71,9 +80,9 @@ def _record(value: Value, found: Inferred, exact: bool) -> bool:
         shape != value.shape
         or elements != value.elements
         or (fill is None) != (value.fill is None)
-        or value.const is not None
+        or const is not value.const
     )
-    value.shape, value.elements, value.fill, value.const = shape, elements, fill, None
+    value.shape, value.elements, value.fill, value.const = shape, elements, fill, const
     return changed
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
+from graphfold.ir.tensor import Tensor
 
 
 class Fact(NamedTuple):
@@ -16,6 +17,8 @@ class Fact(NamedTuple):
     elements: LooseShape | None = None
     # The value of every element, as a 0-d array of the output's type.
     fill: Array | None = None
+    # A constant that the op hands on, and that cannot take the op's place: see `ops.control`.
+    const: Tensor | None = None
 
 
 # A shape function returns this for the first output, or a list of these for several outputs.

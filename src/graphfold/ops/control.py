@@ -1,0 +1,45 @@
+"""Facts through the control flow of TensorFlow 1."""
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.registry import Fact, Inferred, shape
+
+_SIDES = Tensor.of(False), Tensor.of(True)
+
+
+def _same(value: Value) -> Fact:
+    return Fact(value.shape, value.elements, value.fill, value.const)
+
+
+@shape(*SWITCHES)
+def switch(node: Node) -> list[Inferred]:
+    data, predicate = node.inputs
+    if data is predicate and data.dtype is dtypes.BOOL and not data.volatile:
+        return [Fact((), const=side) for side in _SIDES]
+    return [_same(data), _same(data)]
+
+
+@shape(*ENTERS)
+def enter(node: Node) -> Inferred:
+    return _same(node.inputs[0]) if node.attr("is_constant") else node.inputs[0].shape
+
+
+@shape(*EXITS, *BACK_EDGES, "LoopCond", "RefIdentity")
+def same_shape(node: Node) -> Inferred:
+    return node.inputs[0].shape
+
+
+@shape(*MERGES)
+def merge(node: Node) -> list[Inferred]:
+    """Only what holds for every input. Of a back edge, only `Node.varying` is known."""
+    shapes = [value.shape for value in node.inputs if value.op not in BACK_EDGES]
+    varying = frozenset() if len(shapes) == len(node.inputs) else node.varying
+    known = [shape for shape in shapes if shape is not None]
+    if varying is None or len(known) < len(shapes) or len({len(shape) for shape in known}) != 1:
+        return [None, ()]
+    common = tuple(
+        sizes[0] if axis not in varying and len(set(sizes)) == 1 else None
+        for axis, sizes in enumerate(zip(*known))
+    )
+    return [common, ()]

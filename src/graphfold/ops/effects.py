@@ -1,0 +1,137 @@
+"""What running a node does besides computing its outputs.
+
+TensorFlow's "stateful" flag is not enough: it marks `ReadFile` and `Assign` as stateless.
+"""
+
+import functools
+from enum import IntEnum
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import (
+    BACK_EDGES,
+    ENTERS,
+    EXITS,
+    MERGES,
+    PLACEHOLDERS,
+    REF_VARIABLES,
+    SWITCHES,
+    Node,
+)
+from graphfold.ir.program import FUNCTION_ENDS, Function, Program
+from graphfold.ir.signatures import signature_of
+
+
+class Effect(IntEnum):
+    PURE = 0  # The same inputs give the same outputs.
+    READ = 1  # Reads a variable: pure as long as nothing assigns one.
+    DISTINCT = 2  # Two such nodes differ, but one whose outputs are unread may go.
+    ORDERED = 3  # Its place among other nodes matters, but it leaves no trace after the run.
+    VISIBLE = 4  # Must run.
+
+
+CALLS = frozenset({"PartitionedCall", "StatefulPartitionedCall"})
+IFS = frozenset({"If", "StatelessIf"})
+CASES = frozenset({"Case", "StatelessCase"})
+WHILES = frozenset({"While", "StatelessWhile"})
+STRUCTURED = CALLS | IFS | CASES | WHILES
+CONTROL_FLOW = SWITCHES | MERGES | ENTERS | EXITS | BACK_EDGES | {"LoopCond"}
+IN_PLACE = frozenset({"InplaceAdd", "InplaceSub", "InplaceUpdate"})
+
+_READS = frozenset({"ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape"})
+_HANDLES = frozenset({"VarHandleOp", "HashTable", "HashTableV2", *REF_VARIABLES})
+_RANDOM = ("Random", "TruncatedNormal", "ParameterizedTruncatedNormal", "Multinomial")
+_ORDERED = ("TensorArray", "Stack", "LookupTableFind", "LookupTableSize", "LookupTableExport")
+_ORDERED_OPS = frozenset({"VarIsInitializedOp", "IsVariableInitialized", "DisableCopyOnRead"})
+_VISIBLE = frozenset(
+    {"CheckNumerics", "CheckNumericsV2", "ControlTrigger", "MatchingFiles", "ReadFile", *IN_PLACE}
+    | {"PyFuncStateless", "DebugIdentity", "DebugNanCount", "DebugNumericSummary", "Abort"}
+    | {"ImmutableConst", "GetSessionTensor", "CrossReplicaSum", "CollectivePermute", "AllToAll"}
+)
+_VISIBLE_FAMILIES = ("TPU", "Xla", "Collective", "Nccl")
+# Ops that take a reference or a resource, and never change a variable through it.
+_OTHER_STATE = (
+    *("TensorArray", "Stack", "LookupTable", "InitializeTable", "Queue", "Iterator", "Reader"),
+    *("Identity", "RefIdentity", "Write"),
+)
+
+
+@functools.cache
+def _effect_of_op(op: str) -> Effect:
+    signature = signature_of(op)
+    if op in CONTROL_FLOW or op in ("NoOp", "RefIdentity"):
+        return Effect.PURE
+    if op in PLACEHOLDERS or op in _HANDLES or op in FUNCTION_ENDS:
+        return Effect.DISTINCT
+    if signature is None or op in _VISIBLE or op.startswith(_VISIBLE_FAMILIES):
+        return Effect.VISIBLE
+    if op in _READS:
+        return Effect.READ
+    if op in _ORDERED_OPS or op.startswith(_ORDERED):
+        return Effect.ORDERED
+    takes_state = signature.takes_ref or any(
+        argument.dtype == dtypes.RESOURCE.code for argument in signature.inputs
+    )
+    if takes_state or not signature.outputs or any("func" in k for k in signature.kinds.values()):
+        return Effect.VISIBLE
+    if signature.is_stateful:
+        is_random = op.startswith(_RANDOM) and not op.endswith(("Queue", "QueueV2"))
+        return Effect.DISTINCT if is_random else Effect.VISIBLE
+    # Summaries of tensors are pure, but sampling and datasets draw on seeds or on the clock.
+    return Effect.DISTINCT if "seed" in signature.kinds or "Dataset" in op else Effect.PURE
+
+
+class Effects:
+    """The effects of a program's nodes, as the program is now."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._functions: dict[Function, Effect] = {}
+        self.assigns_refs = self.assigns_resources = self.any_visible = False
+        functions = program.reachable_functions()
+        bodies = {function: function.body.graph.nodes for function in functions}
+        for nodes in (program.graph.nodes, *bodies.values()):
+            for node in nodes:
+                if _effect_of_op(node.op) is Effect.VISIBLE:
+                    self._note(node)
+        # Callees come late in the list, so this settles in a few passes; recursion included.
+        self._functions = dict.fromkeys(functions, Effect.PURE)
+        changed = True
+        while changed:
+            changed = False
+            for function, nodes in reversed(bodies.items()):
+                effects = (self.of(node) for node in nodes if node.op not in FUNCTION_ENDS)
+                effect = max(effects, default=Effect.PURE)
+                if effect is Effect.DISTINCT and self.assigns_resources:
+                    effect = Effect.ORDERED  # It may also read a variable.
+                changed |= effect != self._functions[function]
+                self._functions[function] = effect
+
+    def _note(self, node: Node) -> None:
+        if node.op in STRUCTURED or node.op in self._program.functions:
+            return
+        self.any_visible = True
+        if node.op.startswith(_OTHER_STATE) or node.attrs.functions():
+            return
+        for value in node.inputs:
+            self.assigns_resources |= value.dtype is dtypes.RESOURCE
+            self.assigns_refs |= value.is_ref and (
+                node.signature is None or node.signature.takes_ref
+            )
+
+    def of(self, node: Node) -> Effect:
+        effect = _effect_of_op(node.op)
+        if effect is Effect.VISIBLE:
+            if node.op in STRUCTURED or node.op in self._program.functions:
+                callees = self._program.callees(node)
+                if callees and len(callees) >= len(node.attrs.functions()):
+                    return max(self._functions.get(f, Effect.VISIBLE) for f in callees)
+        elif node.signature is None and node.op not in FUNCTION_ENDS:
+            return Effect.VISIBLE
+        return effect
+
+    def is_pure(self, node: Node) -> bool:
+        """Whether an equal node anywhere in the graph would give the same outputs."""
+        effect = self.of(node)
+        if effect > (Effect.PURE if self.assigns_resources else Effect.READ):
+            return False
+        return not (self.assigns_refs and any(value.volatile for value in node.inputs))

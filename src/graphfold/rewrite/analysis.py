@@ -1,0 +1,59 @@
+"""Infer facts without editing anything."""
+
+from graphfold.ir import dims
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, Graph, Node
+from graphfold.ir.program import Program
+from graphfold.rewrite.loops import find_invariant_shapes
+
+_LAST_VERSION_WITHOUT_SCALARS = 21  # Up to it, a placeholder's empty shape means "unknown".
+
+
+def analyze(program: Program) -> None:
+    """Infer the facts of the top graph as it is."""
+    declare_inputs(program)
+    declare_variables(program.graph)
+    find_invariant_shapes(program.graph)
+
+
+def shape_attr(node: Node) -> LooseShape | None:
+    shape = node.attrs.get("shape")
+    return shape.dims if isinstance(shape, ShapeAttr) else None
+
+
+def declare_inputs(program: Program) -> None:
+    for node in program.graph:
+        if node.op in PLACEHOLDERS and node.outputs:
+            shape = shape_attr(node)
+            is_vague = shape == () and program.producer <= _LAST_VERSION_WITHOUT_SCALARS
+            node.output.declared = None if is_vague else shape
+
+
+def declare_variables(graph: Graph) -> None:
+    """Give variables their declared shapes, unless an assignment may change them."""
+    variables = [node for node in graph if node.op in REF_VARIABLES or node.op == "VarHandleOp"]
+    resized = {
+        node.attrs.get("shared_name") or node.name.encode()
+        for node in variables
+        if node.op in REF_VARIABLES and _is_resized(node)
+    }
+    for node in variables:
+        shape = shape_attr(node)
+        if node.op in REF_VARIABLES:
+            is_resized = (node.attrs.get("shared_name") or node.name.encode()) in resized
+            shape = shape if shape and dims.is_static(shape) and not is_resized else None
+        if node.outputs:
+            node.output.declared = shape
+
+
+def _is_resized(variable: Node) -> bool:
+    references, seen = list(variable.outputs), {variable}
+    for reference in references:
+        for reader, index in reference.uses:
+            if reader.op == "Assign" and not index and reader.attrs.get("validate_shape") is False:
+                return True
+            if reader not in seen:
+                seen.add(reader)
+                references += [value for value in reader.outputs if value.is_ref]
+    return False

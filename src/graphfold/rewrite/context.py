@@ -1,0 +1,88 @@
+"""What rules may know beyond the node that they are given."""
+
+from collections.abc import Hashable
+
+from graphfold.errors import Refusal
+from graphfold.ir.dims import Shape, Size
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.program import Program
+from graphfold.ops.effects import Effects
+from graphfold.options import Math, Settings
+from graphfold.rewrite.budget import Budget
+from graphfold.rewrite.journal import Journal
+from graphfold.rewrite.needs import IN_LOOP, implies
+from graphfold.rewrite.spill import Spill
+
+_MOST_CANDIDATES = 4
+UNKNOWN_DEMAND = -1
+
+
+class Context:
+    """One run over one program."""
+
+    def __init__(self, program: Program, settings: Settings, journal: Journal) -> None:
+        self.program = program
+        self.settings = settings
+        self.journal = journal
+        self.budget = Budget(settings)
+        self.spill = Spill()
+        self.effects = Effects(program)
+        # These tables hold the nodes met so far in the current sweep of the current graph.
+        self.twins: dict[Hashable, list[Node]] = {}
+        self._by_shape: dict[Shape, list[Value]] = {}
+        self._by_elements: dict[Hashable, list[Value]] = {}
+        self.hidden_bytes = 0  # In constants that were computed, but are too large to store.
+
+    def start_sweep(self) -> None:
+        self.twins, self._by_shape, self._by_elements = {}, {}, {}
+
+    def require(self, math: Math, reason: str) -> None:
+        """For a rule whose level depends on the node."""
+        if math > self.settings.math:
+            raise Refusal(reason, f"--math {math}")
+
+    def meet(self, value: Value) -> None:
+        """Offer a value as a source of its sizes."""
+        shape = value.shape
+        if shape and Size in map(type, shape) and not value.volatile and not value.is_ref:
+            _offer(self._by_shape.setdefault(shape, []), value)
+        if value.elements is not None and None not in value.elements:
+            key = (value.dtype, shape, value.elements)
+            _offer(self._by_elements.setdefault(key, []), value)
+
+    def tensor_of_shape(self, shape: Shape, node: Node) -> Value | None:
+        """The earliest tensor of this shape that `node` could read at no cost or risk."""
+        candidates = self._by_shape.get(shape, ())
+        return next((v for v in candidates if v.shape == shape and _is_at_hand(v, node)), None)
+
+    def equal_value(self, value: Value) -> Value | None:
+        """An earlier value that holds the same sizes."""
+        for other in self._by_elements.get((value.dtype, value.shape, value.elements), ()):
+            same = other.elements == value.elements and other.shape == value.shape
+            if same and _is_at_hand(other, value.node):
+                return other
+        return None
+
+
+def _offer(candidates: list[Value], value: Value) -> None:
+    if candidates and not candidates[0].node.alive:
+        candidates[:] = [other for other in candidates if other.node.alive]
+    for other in candidates:
+        if other is value or _is_at_hand(other, value.node):
+            return
+    if len(candidates) < _MOST_CANDIDATES:
+        candidates.append(value)
+
+
+def _is_at_hand(value: Value, node: Node) -> bool:
+    """Whether `value` is computed whenever `node` is, whichever outputs are fetched."""
+    source = value.node
+    return (
+        source.alive
+        and source.order < node.order
+        and implies(node.needs, value.needs)
+        and node.demand != UNKNOWN_DEMAND
+        and not node.demand & ~source.demand
+        and value.port < len(source.outputs)
+        and value.needs & IN_LOOP == node.needs & IN_LOOP
+    )

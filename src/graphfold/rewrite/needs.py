@@ -1,0 +1,144 @@
+"""What must hold, and what must have happened, before a value exists.
+
+Each value and node has a bit mask, `needs`. A bit stands for a side effect that has run, a side
+of a predicate that is taken, or a loop frame. A value is live exactly when all its bits hold,
+and every side effect upstream of it is among them. So a control edge means something only if it
+brings a bit that the node's other inputs do not, and an edit is safe if it loses no bit.
+"""
+
+from collections.abc import Hashable
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node
+from graphfold.ops.effects import Effect, Effects
+from graphfold.ops.registry import KERNELS
+
+DEAD = 1  # It never gets a value.
+UNTRACKED = 2  # It needs something that has no bit of its own, so nothing else implies it.
+IN_LOOP = 4
+_MOST_BITS = 4096  # Longer masks would make time and memory quadratic.
+_SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
+_COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
+_ALIASING = frozenset({"Cast", "Identity", "StopGradient", "PreventGradient", "Conj", "Real"})
+
+
+def copies(op: str) -> bool:
+    """Whether an op's result is sure not to share its buffer with an input."""
+    kernel = KERNELS.get(op)
+    return op in _COPYING or (kernel is not None and kernel.elementwise and op not in _ALIASING)
+
+
+def implies(have: int, needs: int) -> bool:
+    return not needs & ~(have & ~UNTRACKED)
+
+
+class Needs:
+    def __init__(self, effects: Effects) -> None:
+        self.effects = effects
+        self.gates = DEAD | UNTRACKED | IN_LOOP  # The bits that may fail to hold.
+        self.visible = UNTRACKED  # The bits that may stand for a visible side effect.
+        self._bits: dict[Hashable, int] = {}
+        self._frames = 0
+        self._both_sides: set[int] = set()
+        # For each frame, the bits that all, and that any, of the values entering it need.
+        self._around: dict[int, tuple[int, int]] = {}
+
+    def _bit(self, key: Hashable, gate: bool = False, visible: bool = False) -> int:
+        bit = self._bits.get(key)
+        if bit is None:
+            if len(self._bits) >= _MOST_BITS:
+                return UNTRACKED
+            bit = self._bits[key] = IN_LOOP << len(self._bits) + 1
+        if gate:
+            self.gates |= bit
+        if visible:
+            self.visible |= bit
+        return bit
+
+    def refresh(self, node: Node) -> bool:
+        """Bring a node's and its outputs' needs up to date. Returns whether they changed."""
+        needs = 0
+        for value in node.inputs:
+            needs |= value.needs
+        for other in node.controls:
+            needs |= other.needs
+        effects, op = self.effects, node.op
+        changed = False
+        if effects.assigns_refs:
+            reads_volatile = any(value.volatile for value in node.inputs) or node.is_loop_merge()
+            if reads_volatile:
+                needs |= self._bit(node)
+            for value in node.outputs:
+                volatile = value.is_ref or (reads_volatile and not copies(op))
+                changed |= volatile != value.volatile
+                value.volatile = volatile
+
+        if op in SWITCHES and node.signature is not None:
+            node.needs, sides = needs, self._sides(node, needs)
+            changed |= sides != [value.needs for value in node.outputs]
+            node.outputs[0].needs, node.outputs[1].needs = sides
+            return changed
+        if op in _SPECIAL and node.signature is not None:
+            needs = self._special(node, needs)
+        elif effect := effects.of(node):
+            if effect >= Effect.ORDERED or (effect is Effect.READ and effects.assigns_resources):
+                needs |= self._bit(node, visible=effect is Effect.VISIBLE)
+        changed |= needs != node.needs
+        node.needs = needs
+        for value in node.outputs:
+            value.needs = needs
+        return changed
+
+    def _sides(self, switch: Node, needs: int) -> list[int]:
+        predicate = switch.inputs[1]
+        known = predicate.uniform() if predicate.dtype is dtypes.BOOL else None
+        if known is not None and not switch.pinned:
+            return [needs | DEAD, needs] if known else [needs, needs | DEAD]
+        key = switch if predicate.volatile else predicate
+        false, true = self._bit((key, False), gate=True), self._bit((key, True), gate=True)
+        if (false | true) & UNTRACKED:
+            return [needs | UNTRACKED] * 2
+        self._both_sides.add(false | true)
+        return [
+            needs | side | (DEAD if needs & other and not switch.pinned else 0)
+            for side, other in ((false, true), (true, false))
+        ]
+
+    def _special(self, node: Node, needs: int) -> int:
+        visible = bool(needs & self.visible)
+        if node.op in MERGES:
+            return self._merge(node, needs)
+        if node.op in ENTERS:
+            frame = self._bit(("frame", node.attr("frame_name")), gate=True)
+            self._frames |= frame & ~UNTRACKED
+            common, seen = self._around.get(frame, (needs, needs))
+            self._around[frame] = common & needs, seen | needs
+            if not needs and node.attr("is_constant"):
+                return IN_LOOP | frame
+            return IN_LOOP | frame | needs & DEAD | self._bit(node, True, visible)
+        if node.op in EXITS:
+            unknown = UNTRACKED | IN_LOOP
+            common, seen = self._around.get(needs & self._frames, (unknown, unknown))
+            gate = bool(seen & ~common & self.gates)
+            return common & ~DEAD | needs & DEAD | self._bit(node, gate, visible)
+        # A trigger fires even on dead inputs, and a fed placeholder does not wait for its own.
+        if not needs:
+            return 0
+        return needs & (IN_LOOP | self._frames) | self._bit(node, True, visible)
+
+    def _merge(self, node: Node, needs: int) -> int:
+        forward = [value.needs for value in node.inputs if value.op not in BACK_EDGES]
+        live = [mask for mask in forward if not mask & DEAD]
+        if not live:
+            return needs | DEAD
+        common = live[0]
+        for mask in live:
+            common &= mask
+        is_loop = len(forward) < len(node.inputs)
+        if len(live) == len(node.inputs) and not node.controls and not needs & UNTRACKED:
+            if needs == common:
+                return common
+            if len(live) == 2 and common not in live and needs & ~common in self._both_sides:
+                return common
+        visible = self.effects.any_visible if is_loop else bool(needs & self.visible)
+        return common | self._bit(node, True, visible)

@@ -1,0 +1,366 @@
+"""Makes every edit that a rule asks for.
+
+It alone cares for kept names, control edges, deadness, loop frames, reference variables and
+devices, so that a rule cannot get them wrong.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from graphfold.errors import Refusal
+from graphfold.ir.attrs import NO_ATTRS, Attrs
+from graphfold.ir.graph import MERGES, SWITCHES, Graph, Node, Value, typed_attrs
+from graphfold.ir.program import RESULT
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.inference import infer
+from graphfold.options import Math
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.needs import DEAD, IN_LOOP, UNTRACKED, Needs, copies, implies
+from graphfold.rewrite.registry import New, Operand, Replacement
+
+# Control edges are moved only in bundles this small, so that a chain cannot pile them up.
+MOST_MOVED_EDGES = 16
+_HANDS_ON_BUFFER = SWITCHES | MERGES | {"Identity", "IdentityN", "StopGradient", "PreventGradient"}
+
+
+class Rewriter:
+    def __init__(self, graph: Graph, context: Context, enqueue: Callable[[Node], None]) -> None:
+        self.graph = graph
+        self.context = context
+        self.needs = Needs(context.effects)
+        self._enqueue = enqueue
+        self._exact = context.settings.math is Math.EXACT
+
+    def refresh(self, node: Node) -> None:
+        """Update a node's facts, and queue its readers if they changed."""
+        changed = self.needs.refresh(node)
+        if node.stale and infer(node, self._exact):
+            self.wake_readers(node)
+        elif changed:
+            for value in node.outputs:
+                for reader, _ in value.uses:
+                    self._enqueue(reader)
+        if changed:
+            for waiter in node.waiters:
+                self._enqueue(waiter)
+
+    def wake_readers(self, node: Node) -> None:
+        for value in node.outputs:
+            for reader, _ in value.uses:
+                reader.stale = True
+                if not reader.queued:
+                    self._enqueue(reader)
+
+    def replace(self, node: Node, replacement: Replacement) -> str:
+        """Apply what a rule returned. Gives the outcome, or "" if there was nothing to change.
+
+        Raises `Refusal`, before any edit, where the replacement would be unsafe or too large.
+        """
+        if isinstance(replacement, Tensor) and len(node.outputs) == 1:
+            self.context.budget.spend(node, [replacement], ())
+            sources = node.sources()
+            controls = self._lost_controls(node, ())
+            node.become_constant(replacement)
+            self._settle(node, controls, sources)
+            return "Const"
+        operands: list[Operand | None]
+        operands = [replacement] if isinstance(replacement, Operand) else list(replacement or ())
+        leaves, tensors = _contents(operands)
+        if self.context.effects.assigns_refs and any(leaf.volatile for leaf in leaves):
+            replacement = _with_volatile_inputs(node, replacement, leaves)
+        if node.op in MERGES:
+            self._lost_controls(node, leaves)  # It may refuse.
+        if isinstance(replacement, New) and replacement.like is not node:
+            _check_other_outputs(node, replacement)
+        if tensors:
+            self.context.budget.spend(node, tensors, leaves)
+        if isinstance(replacement, New):
+            self._become(node, replacement, leaves)
+            return node.op
+        return self._forward(node, operands)
+
+    def _become(self, node: Node, new: New, leaves: list[Value]) -> None:
+        sources = node.sources()
+        controls = self._lost_controls(node, leaves)
+        inputs = self._build_inputs(node, new, controls, {})
+        like = new.like
+        if like is node and not new.attrs and _same_types(inputs, node.inputs):
+            node.set_inputs(inputs)
+        else:
+            node.become(new.op, inputs, _attrs_of(new, inputs))
+            node.device = node.device if like is None else like.device
+        self._settle(node, controls, sources)
+
+    def _settle(self, node: Node, controls: Iterable[Node], old_sources: list[Node]) -> None:
+        """Finish an edit in place."""
+        if controls or node.controls:
+            node.set_controls(controls)
+        node.stale = True
+        self.refresh(node)
+        if node.op != "Const" or node.waiters or node.controls:
+            self.wake_readers(node)
+            self._enqueue(node)
+        self.release(old_sources)
+
+    def _build_inputs(
+        self, node: Node, new: New, controls: list[Node], built: dict[New, Value]
+    ) -> list[Value]:
+        inputs = []
+        for index, operand in enumerate(new.inputs):
+            if isinstance(operand, Tensor):
+                old = new.like.inputs[index : index + 1] if new.like else []
+                name = old[0].node.name if old and old[0].const else f"{node.name}/constant"
+                operand = self._add_constant(node, name, operand, self._frame_anchor(node, new))
+            elif isinstance(operand, New):
+                operand = self._build(node, operand, controls, built)
+            inputs.append(operand)
+        return inputs
+
+    def _build(self, node: Node, new: New, controls: list[Node], built: dict[New, Value]) -> Value:
+        if new not in built:
+            inputs = self._build_inputs(node, new, controls, built)
+            name = new.like.name if new.like else f"{node.name}/{new.op}"
+            made = self.graph.add_with(name, new.op, inputs, _attrs_of(new, inputs))
+            built[new] = self._adopt(made, new.like or node, controls, node)
+        return built[new]
+
+    def _add_constant(self, node: Node, name: str, tensor: Tensor, controls: list[Node]) -> Value:
+        return self._adopt(self.graph.add_constant(name, tensor), node, controls, node)
+
+    def _adopt(self, made: Node, placed_as: Node, controls: list[Node], place: Node) -> Value:
+        made.device, made.order, made.demand = placed_as.device, place.order, place.demand
+        if controls:
+            made.set_controls(controls)
+        self.refresh(made)
+        self._enqueue(made)
+        return made.outputs[0]
+
+    def _frame_anchor(self, node: Node, new: New) -> list[Node]:
+        """A constant in a loop must wait for some node of that loop."""
+        if not node.needs & IN_LOOP:
+            return []
+        leaves = _contents([new])[0] or node.inputs
+        return [self._anchor(min(leaves, key=lambda value: value.op in SWITCHES))]
+
+    def _forward(self, node: Node, operands: list[Operand | None]) -> str:
+        """Have the readers of each output read its replacement."""
+        operands += [None] * (len(node.outputs) - len(operands))
+        last_kept = max((value.port for value in node.outputs if value.kept), default=-1)
+        is_whole = all(
+            operand is not None or not (value.uses or value.port <= last_kept)
+            for value, operand in zip(node.outputs, operands)
+        )
+        outcome, values, built = "", [], dict[New, Value]()
+        for old, operand in zip(node.outputs, operands):
+            stands_in = is_whole and old.port <= last_kept
+            if operand is None or not (old.uses or stands_in):
+                continue
+            controls = self._lost_controls(node, _contents([operand])[0])
+            if isinstance(operand, Tensor):
+                operand, controls = self._add_constant(node, node.name, operand, controls), []
+            elif isinstance(operand, New):
+                operand, controls = self._build(node, operand, controls, built), []
+            values += [operand] * stands_in
+            if old.uses and self._redirect(old, operand, controls):
+                outcome = outcome or f"= {operand.name}"
+        if is_whole and not node.is_read() and (node.kept or node.waiters):
+            outcome = self._stand_in(node, operands, values) or outcome
+        self.release([node])
+        return outcome
+
+    def _redirect(self, old: Value, new: Value, controls: list[Node]) -> bool:
+        node, readers = old.node, old.readers
+        # A Merge ignores a dead control edge, and a function's result cannot have one.
+        if controls and (
+            len(controls) * len(readers) > MOST_MOVED_EDGES
+            or any(reader.op in MERGES or reader.op == RESULT for reader in readers)
+        ):
+            op = "RefIdentity" if old.is_ref else "Identity"
+            if node.op in (op, "IdentityN"):
+                return False
+            new, controls = (
+                self._adopt(self.graph.add(node.name, op, [new]), node, controls, node),
+                [],
+            )
+        for reader, index in list(old.uses):
+            reader.set_input(index, new)
+            reader.stale = True
+            for other in controls:
+                reader.add_control(other)
+            self._enqueue(reader)
+        return True
+
+    def _stand_in(self, node: Node, operands: list[Operand | None], values: list[Value]) -> str:
+        """Leave the least that can bear a replaced node's name, or be waited for."""
+        if node.op == "Identity" and node.inputs[0].op in SWITCHES and not values:
+            return ""  # It is the anchor of its side.
+        op = ("NoOp", "Identity", "IdentityN")[min(len(values), 2)]
+        if op == "Identity" and node.output.is_ref:
+            op = "RefIdentity"
+        if op == node.op and values == node.inputs:
+            return ""
+        sources = node.sources()
+        if node.op in MERGES and not values:
+            leaves = _contents(operands)[0]
+            controls = self._lost_controls(node, leaves) + [self._anchor(v) for v in leaves]
+        else:
+            controls = self._lost_controls(node, values)
+        types = [value.dtype for value in values]
+        node.become(op, values, typed_attrs(op, types, {}) if values else NO_ATTRS)
+        self._settle(node, controls, sources)
+        return op
+
+    def _lost_controls(self, node: Node, leaves: Sequence[Value]) -> list[Node]:
+        """What the replacement must wait for, given that it reads `leaves`."""
+        if not node.needs and not node.controls and node.op not in MERGES:
+            return []
+        have = 0
+        for leaf in leaves:
+            have |= leaf.needs
+        read = set(leaves)
+        dropped = [value for value in node.inputs if value not in read]
+        if node.op in MERGES:
+            return self._effects_behind([*dropped, *node.controls], have)
+        controls = []
+        sources: list[Value | Node] = [*node.controls, *dropped]
+        for source in sources:
+            if not implies(have, source.needs):
+                have |= source.needs
+                controls.append(source if isinstance(source, Node) else self._anchor(source))
+        return controls
+
+    def _effects_behind(self, dropped: list[Value | Node], have: int) -> list[Node]:
+        """The side effects that run only because a Merge has these inputs, dead or not."""
+        visible, gates = self.needs.visible, self.needs.gates
+        found: list[Value | Node] = []
+        seen = set(dropped)
+        for source in dropped:
+            if implies(have, source.needs & visible):
+                continue
+            if source.needs & DEAD:
+                node = source if isinstance(source, Node) else source.node
+                behind: list[Value | Node] = [*node.inputs, *node.controls]
+                behind = [other for other in behind if other not in seen]
+                seen.update(behind)
+                dropped += behind
+            elif implies(have, source.needs & gates):
+                found.append(source)
+            else:
+                raise Refusal("a side effect in another branch runs only because of this Merge")
+        return [source if isinstance(source, Node) else self._anchor(source) for source in found]
+
+    def _anchor(self, value: Value) -> Node:
+        """A node to wait for in place of reading `value`. A Switch does not tell its sides apart."""
+        switch = value.node
+        if switch.op not in SWITCHES:
+            return switch
+        for reader, _ in value.uses:
+            if reader.op == "Identity" and reader.waiters and not reader.controls:
+                reader.order = switch.order
+                self.refresh(reader)
+                return reader
+        anchor = self.graph.add(f"{switch.name}/side_{value.port}", "Identity", [value])
+        return self._adopt(anchor, switch, [], switch).node
+
+    def release(self, nodes: list[Node]) -> None:
+        """Remove those of `nodes` that nothing needs any more, and so on upstream."""
+        while nodes:
+            node = nodes.pop()
+            if not node.alive:
+                continue
+            if node.is_read():
+                for value in node.outputs:
+                    if len(value.uses) == 1:  # Its last reader may now be able to absorb it.
+                        self._enqueue(next(iter(value.uses))[0])
+            elif node.waiters:
+                self._enqueue(node)
+            elif not node.kept:
+                if node.inputs or node.controls:
+                    nodes += node.sources()
+                self.graph.remove(node)
+
+    def drop_idle_controls(self, node: Node) -> bool:
+        """Remove the control edges that say nothing that the node's other inputs do not."""
+        if node.op in MERGES or node.op == "ControlTrigger":
+            idle = [other for other in node.controls if not other.needs]
+        else:
+            have, idle = 0, []
+            for value in node.inputs:
+                have |= value.needs
+            # A later node may imply an earlier one, but not the other way round.
+            for other in sorted(node.controls, key=lambda other: -other.needs.bit_count()):
+                if implies(have, other.needs) or (
+                    other.needs & UNTRACKED and any(v.node is other for v in node.inputs)
+                ):
+                    idle.append(other)
+                have |= other.needs
+        for other in idle:
+            node.remove_control(other)
+        changed = bool(idle)
+        self.release(idle)
+        return changed
+
+    def dissolve(self, no_op: Node) -> bool:
+        """Have whatever waits for a NoOp wait for what the NoOp waits for."""
+        controls, waiters = list(no_op.controls), list(no_op.waiters)
+        if len(controls) > 1 and (len(controls) - 1) * len(waiters) >= MOST_MOVED_EDGES:
+            return False
+        for waiter in waiters:
+            waiter.remove_control(no_op)
+            for other in controls:
+                waiter.add_control(other)
+            self._enqueue(waiter)
+        self.release([no_op])
+        return bool(waiters)
+
+
+def _contents(operands: Sequence[Operand | None]) -> tuple[list[Value], list[Tensor]]:
+    """The existing values that a replacement reads, and the constants that it adds."""
+    leaves, tensors, seen = [], [], set()
+    pending = list(operands)
+    for operand in pending:
+        if isinstance(operand, Value):
+            leaves.append(operand)
+        elif isinstance(operand, Tensor):
+            tensors.append(operand)
+        elif operand is not None and operand not in seen:
+            seen.add(operand)
+            pending += operand.inputs
+    return leaves, tensors
+
+
+def _check_other_outputs(node: Node, new: New) -> None:
+    if "Tout" not in new.attrs and any(value.uses or value.kept for value in node.outputs[1:]):
+        raise Refusal("its other outputs are in use")
+
+
+def _same_types(ours: list[Value], theirs: list[Value]) -> bool:
+    return [value.dtype for value in ours] == [value.dtype for value in theirs]
+
+
+def _attrs_of(new: New, inputs: list[Value]) -> Attrs:
+    attrs = typed_attrs(new.op, [value.dtype for value in inputs], new.attrs)
+    like = new.like
+    if like is None:
+        return attrs
+    signature = like.signature
+    present = {**(signature.defaults if signature else {}), **like.attrs}
+    changes = {name: value for name, value in attrs.items() if present.get(name) != value}
+    kept = like.attrs.without("_output_shapes")
+    return kept.updated(changes) if changes else kept
+
+
+def _with_volatile_inputs(node: Node, replacement: Replacement, leaves: list[Value]) -> Replacement:
+    """A variable that is assigned must be read at the same moment, and copied or not as before."""
+    volatile = [leaf for leaf in leaves if leaf.volatile]
+    if all(leaf in node.inputs for leaf in volatile):
+        if isinstance(replacement, New):
+            nested = [operand for operand in replacement.inputs if isinstance(operand, New)]
+            same_kind = replacement.op == node.op or (copies(node.op) and copies(replacement.op))
+            if same_kind and not any(leaf.volatile for leaf in _contents(nested)[0]):
+                return replacement
+        elif node.op in _HANDS_ON_BUFFER:
+            if volatile[0].is_ref == node.output.is_ref and node.op != "IdentityN":
+                return replacement
+        elif isinstance(replacement, Value) and copies(node.op) and node.op != "Snapshot":
+            return New("Snapshot", replacement)
+    raise Refusal("it reads a reference variable that is also assigned")

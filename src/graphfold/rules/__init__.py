@@ -1,0 +1,36 @@
+"""The rewrites. Importing this package registers them; on a node they are tried in this order."""
+
+# isort: off
+from graphfold.rules import (
+    hygiene,
+    fold,
+    branches,
+    idle_ops,
+    joins,
+    sizes,
+    reshapes,
+    transposes,
+    logic,
+    arithmetic,
+    convolutions,
+    affine,
+    constant_chains,
+    fusions,
+)
+
+__all__ = [
+    "affine",
+    "arithmetic",
+    "branches",
+    "constant_chains",
+    "convolutions",
+    "fold",
+    "fusions",
+    "hygiene",
+    "idle_ops",
+    "joins",
+    "logic",
+    "reshapes",
+    "sizes",
+    "transposes",
+]

@@ -1,0 +1,204 @@
+"""Fold per-channel scales and shifts into the convolution or matrix product before them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfold.errors import Refusal
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import ScaledTensor, Tensor
+from graphfold.options import Math
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
+from graphfold.rules.matching import ADDS, BATCH_PRODUCTS, DIVISIONS, either_order, private
+
+_BIASES = ("BiasAdd", "BiasAddV1")
+_FUSED_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+_GLOBAL_NORM = "BatchNormWithGlobalNormalization"
+_TRANSPOSED = ("Conv2DBackpropInput", "Conv3DBackpropInputV2")
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative", *_TRANSPOSED)
+_LAYERS = (*_CONVOLUTIONS, "MatMul", *BATCH_PRODUCTS)
+# These move values about, but keep each in its channel as long as they keep the last axis.
+_MOVERS = ("Reshape", "Squeeze", "ExpandDims", "BatchToSpaceND")
+_ONE = np.ones(())
+
+
+class _Layer(NamedTuple):
+    """A linear op, perhaps with a bias and then some movers, none of which anything else reads."""
+
+    linear: Node
+    bias: Node | None
+    movers: list[Node]  # The last one first.
+    channels_last: bool
+    channels: int
+
+
+def _layer_behind(value: Value) -> _Layer | None:
+    movers: list[Node] = []
+    while len(movers) < 3 and (mover := private(value, *_MOVERS)):
+        source = mover.inputs[0]
+        if not value.shape or not source.shape or value.shape[-1] != source.shape[-1]:
+            return None
+        if mover.op == "BatchToSpaceND" and mover.inputs[1].shape != (len(value.shape) - 2,):
+            return None
+        movers.append(mover)
+        value = source
+    bias = private(value, *_BIASES)
+    linear = private(bias.inputs[0] if bias else value, *_LAYERS)
+    if linear is None or not value.dtype.is_float or not value.shape:
+        return None
+    channels_last = _is_channels_last(linear)
+    if (movers and not channels_last) or (bias and _is_channels_last(bias) != channels_last):
+        return None
+    channels = value.shape[-1 if channels_last else 1]
+    if not isinstance(channels, int) or not channels or (bias and bias.inputs[1].const is None):
+        return None
+    return _Layer(linear, bias, movers, channels_last, channels)
+
+
+def _is_channels_last(node: Node) -> bool:
+    return not node.attrs.get("data_format", b"").startswith(b"NC")
+
+
+def _precise(value: Value, channels: int) -> Array | None:
+    """A constant of one value, or one for each channel, as a float64 vector."""
+    tensor = value.const
+    if tensor is None or tensor.size not in (1, channels):
+        return None
+    if isinstance(tensor, ScaledTensor) and tensor.factor is _ONE:
+        return tensor.base
+    return tensor.array().astype(np.float64).reshape(-1)
+
+
+def _runs_along_channels(constant: Value, data: Value, layer: _Layer) -> bool:
+    if constant.shape is None or data.shape is None or len(constant.shape) > len(data.shape):
+        return False
+    from_end = 1 if layer.channels_last else len(data.shape) - 1
+    return all(dim == 1 or at == from_end for at, dim in enumerate(reversed(constant.shape), 1))
+
+
+@rule("Mul", *DIVISIONS, *ADDS, "Sub", *_BIASES, math=Math.DEFAULT)
+def affine_into_weights(node: Node) -> Replacement:
+    """A per-channel product, quotient, sum or bias goes into the weights and bias before it."""
+    for data, other in either_order(node):
+        layer = _layer_behind(data) if other.const is not None else None
+        numbers = _precise(other, layer.channels) if layer else None
+        if layer is None or numbers is None:
+            continue
+        is_first = data is node.inputs[0]
+        if node.op in _BIASES:
+            fits = is_first and _is_channels_last(node) == layer.channels_last
+            return _fused(layer, None, numbers) if fits and (layer.bias or layer.movers) else None
+        if not _runs_along_channels(other, data, layer):
+            continue
+        if node.op == "Mul":
+            return _fused(layer, numbers, None)
+        if node.op in DIVISIONS:
+            return _fused(layer, 1 / numbers, None) if is_first else None
+        if node.op == "Sub":
+            return _fused(layer, None, -numbers) if is_first else _fused(layer, -_ONE, numbers)
+        return _fused(layer, None, numbers)
+    return None
+
+
+@rule(*_FUSED_NORMS, _GLOBAL_NORM, math=Math.DEFAULT)
+def batch_norm_into_weights(node: Node) -> Replacement:
+    """A batch norm for inference goes into the weights and bias before it."""
+    layer = _layer_behind(node.inputs[0])
+    if layer is None or layer.channels_last != _is_channels_last(node):
+        return None
+    if node.op != _GLOBAL_NORM and node.attr("is_training"):
+        return None
+    found = [_precise(value, layer.channels) for value in node.inputs[1:]]
+    vectors = [vector for vector in found if vector is not None and vector.size == layer.channels]
+    if len(vectors) < 4:
+        return None
+    if node.op == _GLOBAL_NORM:
+        mean, variance, beta, gamma = vectors
+        gamma = gamma if node.attr("scale_after_normalization") else _ONE
+        epsilon = node.attr("variance_epsilon")
+    else:
+        gamma, beta, mean, variance = vectors
+        epsilon = node.attr("epsilon")
+    scale = gamma / np.sqrt(variance + epsilon)
+    return _fused(layer, scale, beta - mean * scale)
+
+
+def _fused(layer: _Layer, scale: Array | None, shift: Array | None) -> Operand | None:
+    """`layer * scale + shift`, as a layer."""
+    linear, dtype = layer.linear, layer.linear.output.dtype
+    result: Operand = linear.output
+    bias = _precise(layer.bias.inputs[1], layer.channels) if layer.bias else None
+    if layer.bias and bias is None:
+        return None
+    if scale is not None:
+        weights = _scaled_weights(layer, np.broadcast_to(scale, layer.channels))
+        if weights is None:
+            return None
+        result = New.copy(linear, linear.inputs[0], weights, *linear.inputs[2:])
+        bias = None if bias is None else bias * scale
+    if shift is not None:
+        bias = shift if bias is None else _added(bias, shift, dtype)
+    if bias is not None and bias.any():
+        if not (np.abs(bias) <= float(dtype.limits.max)).all():
+            raise Refusal("the bias would overflow")
+        vector = ScaledTensor(dtype, np.broadcast_to(bias, layer.channels), _ONE)
+        layout = b"NHWC" if layer.channels_last else b"NCHW"
+        if layer.bias:
+            result = New.copy(layer.bias, result, vector)
+        else:
+            result = New("BiasAdd", result, vector, data_format=layout)
+    for mover in reversed(layer.movers):
+        result = New.copy(mover, result, *mover.inputs[1:])
+    return result
+
+
+def _added(bias: Array, shift: Array, dtype: DType) -> Array:
+    """Single channels may absorb or cancel by chance; that is within a layer's own rounding."""
+    total: Array = bias + shift
+    sizes = sorted(float(np.abs(vector).max()) for vector in (bias, shift))
+    if 0 < sizes[0] < sizes[1] * min(float(dtype.limits.eps) * 2**10, 2**-8):
+        raise Refusal("one constant would absorb another")
+    if (np.abs(bias) > 256 * np.maximum(np.abs(total), 1)).any():
+        raise Refusal("the constants would cancel each other")
+    return total
+
+
+def _scaled_weights(layer: _Layer, scale: Array) -> Tensor | None:
+    linear = layer.linear
+    weights = linear.inputs[1].const
+    if weights is None or len(weights.shape) < 2 or not weights.size:
+        return None
+    if weights.is_packed and weights.dense_bytes > 1 << 20:
+        return None
+    if linear.op == "DepthwiseConv2dNative":
+        place = weights.shape[-2:]
+    elif linear.op in _TRANSPOSED or linear.attrs.get("transpose_b") or linear.attrs.get("adj_y"):
+        place = (weights.shape[-2], 1)
+    else:
+        place = (1, weights.shape[-1])
+    if place[0] * place[1] != scale.size:
+        return None
+    factor = scale.reshape(place)
+    if isinstance(weights, ScaledTensor) and weights.factor.shape == place:
+        base, peaks, factor = weights.base, weights.peaks, weights.factor * factor
+    else:
+        base, peaks = weights.array(), None
+    if peaks is None:
+        peaks = _peaks(base, place)
+    limits, scaled = weights.dtype.limits, peaks * np.abs(factor)
+    if not (scaled <= float(limits.max)).all():
+        raise Refusal("the scaled weights would not be finite")
+    if ((scaled < float(limits.tiny)) & (peaks >= float(limits.tiny)) & (factor != 0)).any():
+        raise Refusal("the scaled weights of a channel would underflow")
+    return ScaledTensor(weights.dtype, base, factor, peaks)
+
+
+def _peaks(weights: Array, place: tuple[int, ...]) -> Array:
+    """The largest magnitude in each channel."""
+    axes = tuple(axis for axis in range(-weights.ndim, 0) if axis < -2 or place[axis] == 1)
+    highest, lowest = weights.max(axes).astype(np.float64), weights.min(axes).astype(np.float64)
+    peaks: Array = np.maximum(highest, -lowest).reshape(place)
+    return peaks

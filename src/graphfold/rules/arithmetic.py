@@ -1,0 +1,139 @@
+"""Arithmetic with ones and zeros, divisions and negations."""
+
+import numpy as np
+
+from graphfold.errors import Refusal
+from graphfold.ir import dims
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.options import Math
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import New, Replacement, rule
+from graphfold.rules.matching import (
+    ADDS,
+    BATCH_PRODUCTS,
+    DIVISIONS,
+    are_normal,
+    either_order,
+    is_real,
+    keeps_shape,
+    private,
+    values_of,
+)
+
+
+@rule("Mul", *DIVISIONS, "FloorDiv", "TruncateDiv", "DivNoNan", "Pow")
+def times_one(node: Node) -> Value | None:
+    """`x * 1`, `x / 1` and `x ** 1` are `x`, unless the constant broadcasts it."""
+    dtype = node.output.dtype
+    # A complex product mixes infinities into NaNs, and these two divisions round a float.
+    if not is_real(dtype) or (dtype.is_float and node.op in ("FloorDiv", "TruncateDiv", "Pow")):
+        return None
+    for data, other in either_order(node) if node.op == "Mul" else [node.inputs]:
+        if other.is_all(1) and keeps_shape(node, data, other):
+            return data
+    return None
+
+
+@rule("Sub")
+def minus_zero(node: Node, context: Context) -> Value | None:
+    """`x - 0` is `x`, unless the constant broadcasts it."""
+    data, other = node.inputs
+    zero = other.uniform()
+    if zero is None or not other.is_all(0) or not keeps_shape(node, data, other):
+        return None
+    if any(zero.tobytes()):
+        context.require(Math.DEFAULT, "subtracting a negative zero changes the sign of a zero")
+    return data
+
+
+@rule(*ADDS, "BiasAdd", "BiasAddV1", math=Math.DEFAULT)
+def plus_zero(node: Node) -> Value | None:
+    """`x + 0` is `x`, unless the constant broadcasts it; and a zero bias adds nothing."""
+    if node.op not in ADDS:
+        return node.inputs[0] if node.inputs[1].is_all(0) else None
+    for data, other in either_order(node):
+        if other.is_all(0) and keeps_shape(node, data, other):
+            return data
+    return None
+
+
+@rule("Mul", "MatMul", *BATCH_PRODUCTS, math=Math.FAST)
+def times_zero(node: Node) -> Replacement:
+    """A product, or a matrix product, with zeros is zeros of the result's shape."""
+    result = node.output
+    for data, other in either_order(node):
+        if not other.is_all(0):
+            continue
+        if dims.is_static(result.shape):
+            return Tensor.full(result.dtype, result.shape, 0)
+        if node.op == "Mul" and keeps_shape(node, other, data):
+            return other
+        if node.op == "Mul" and keeps_shape(node, data, other):
+            return New("ZerosLike", data)
+    return None
+
+
+@rule(*DIVISIONS, math=Math.DEFAULT)
+def one_over_x(node: Node) -> Replacement:
+    """`1 / x` becomes `Reciprocal`, on floats."""
+    ones, data = node.inputs
+    if data.dtype.is_float and ones.is_all(1) and keeps_shape(node, data, ones):
+        return New("Reciprocal", data)
+    return None
+
+
+@rule(*DIVISIONS)
+def divide_by_constant(node: Node, context: Context) -> Replacement:
+    """A float division by a constant becomes a product; at `exact`, only by a power of two."""
+    data, divisor = node.inputs
+    tensor, dtype = divisor.const, divisor.dtype
+    if tensor is None or not dtype.is_float or data.const is not None:
+        return None
+    stored = tensor.stored() if tensor.is_packed else values_of(divisor)
+    if stored is None:
+        return None
+    numbers = stored.astype(np.float64)
+    if not (are_normal(numbers, dtype) and are_normal(1 / numbers, dtype)):
+        raise Refusal("the divisor's reciprocal is no ordinary number")
+    if not (np.abs(np.frexp(numbers)[0]) == 0.5).all():
+        if dtype.itemsize < 4:
+            return None  # The rounding of the reciprocal would show in the third digit.
+        context.require(Math.DEFAULT, "the divisor's reciprocal is rounded")
+    reciprocals = np.asarray(1 / numbers).astype(dtype.numpy).reshape(-1)
+    return New("Mul", data, Tensor.packed(dtype, tensor.shape, reciprocals))
+
+
+@rule("Neg", "LogicalNot", "Invert", "Conj")
+def undo_itself(node: Node) -> Value | None:
+    """Negating, inverting or conjugating twice changes nothing."""
+    inner = node.inputs[0].made_by(node.op)
+    return inner.inputs[0] if inner else None
+
+
+@rule("Abs", "Relu", "Relu6", "Floor", "Ceil", "Rint", "Sign")
+def applied_twice(node: Node) -> Value | None:
+    """`Abs`, `Relu`, `Floor` and their like change nothing the second time."""
+    return node.inputs[0] if node.inputs[0].made_by(node.op) else None
+
+
+@rule(*ADDS, "Sub")
+def add_negation(node: Node) -> Replacement:
+    """`x + -y` becomes `x - y`, and `x - -y` becomes `x + y`."""
+    for data, other in either_order(node) if node.op in ADDS else [node.inputs]:
+        if negation := other.made_by("Neg"):
+            return New("Sub" if node.op in ADDS else "AddV2", data, negation.inputs[0])
+    return None
+
+
+@rule("Mul", "Neg")
+def negation_into_constant(node: Node) -> Replacement:
+    """A negation before or after a product with a constant goes into that constant."""
+    product = node if node.op == "Mul" else private(node.inputs[0], "Mul")
+    for data, other in either_order(product) if product else ():
+        factor = values_of(other)
+        negation = node if node.op == "Neg" else data.made_by("Neg")
+        if factor is not None and negation and other.dtype.is_float:
+            source = data if negation is node else negation.inputs[0]
+            return New("Mul", source, Tensor.of(-factor, other.dtype))
+    return None

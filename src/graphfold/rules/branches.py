@@ -1,0 +1,93 @@
+"""Conditionals and loops."""
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import CASES, IFS
+from graphfold.options import Math
+from graphfold.rewrite.needs import DEAD, IN_LOOP, implies
+from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
+
+_MOST_INPUTS = 32
+
+
+@rule(*SWITCHES)
+def decided_switch(node: Node) -> Replacement:
+    """A `Switch` whose predicate is known forwards its live side; the dead side goes."""
+    dead = [bool(value.needs & DEAD) for value in node.outputs]
+    return [None if is_dead else node.inputs[0] for is_dead in dead] if any(dead) else None
+
+
+@rule(*MERGES)
+def merge_of_live_inputs(node: Node) -> Replacement:
+    """A `Merge` forgets its dead inputs, and forwards the other if one is left."""
+    if node.is_loop_merge():
+        return None
+    live = [index for index, value in enumerate(node.inputs) if not value.needs & DEAD]
+    if len(live) == 1:
+        return _chosen(node, live[0])
+    index = node.outputs[1]
+    if len(live) < len(node.inputs) and not (index.uses or index.kept or node.controls):
+        return New.copy(node, *[node.inputs[index] for index in live])
+    return None
+
+
+@rule("Merge", math=Math.FAST)
+def merge_of_ready_constant(node: Node) -> Replacement:
+    """A constant that waits for nothing wins the race in a `Merge`."""
+    ready = (index for index, value in enumerate(node.inputs) if value.const and not value.needs)
+    index = next(ready, None)
+    return None if index is None else _chosen(node, index)
+
+
+def _chosen(merge: Node, index: int) -> Replacement:
+    wanted = merge.outputs[1].uses or merge.outputs[1].kept
+    return [merge.inputs[index], Tensor.of(index, dtypes.INT32) if wanted else None]
+
+
+@rule(stage=LAST)
+def implied_gates(node: Node) -> Replacement:
+    """An input needs no `Switch`, `Enter` or control edge where another input gates the node."""
+    if not node.needs or node.op in MERGES or not 0 < len(node.inputs) <= _MOST_INPUTS:
+        return None
+    # Constants go first: what gates them is the likelier to have no other use.
+    for index, value in sorted(enumerate(node.inputs), key=lambda pair: pair[1].const is None):
+        ungated = _ungated(value) if value.needs else None
+        if ungated is None:
+            continue
+        others = 0
+        for position, other in enumerate(node.inputs):
+            others |= other.needs if position != index else 0
+        if implies(others, value.needs):
+            return New.copy(node, *node.inputs[:index], ungated, *node.inputs[index + 1 :])
+    return None
+
+
+def _ungated(value: Value) -> Operand | None:
+    source = value.node
+    if source.pinned or value.volatile or value.is_ref:
+        return None
+    if source.op == "Switch" and source.inputs[1].op != "LoopCond":
+        # A variable is read when its reader runs, so it must not be asked for outside its branch.
+        return None if source.inputs[0].is_ref else source.inputs[0]
+    if source.op in ENTERS or (source.op == "Const" and not value.needs & IN_LOOP):
+        return value.const
+    return None
+
+
+@rule(*IFS, *CASES)
+def decided_branch(node: Node) -> Replacement:
+    """An `If` or `Case` on a constant calls the branch that is taken."""
+    selector, *arguments = node.inputs
+    choice = selector.uniform()
+    if choice is None or selector.shape != () or selector.dtype is dtypes.STRING:
+        return None
+    if any(name.startswith(("_Xla", "_xla", "_tpu")) for name in node.attrs):
+        return None
+    if node.op in IFS:
+        branch = node.attr("then_branch" if choice else "else_branch")
+    else:
+        branches = node.attr("branches")
+        branch = branches[int(choice) if 0 <= choice < len(branches) else -1]
+    op = "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
+    return New(op, *arguments, f=branch, Tout=node.attr("Tout"))

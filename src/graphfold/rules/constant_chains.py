@@ -1,0 +1,149 @@
+"""Combine the constants of nested sums and of nested products."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphfold.errors import Refusal
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.options import Math
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
+from graphfold.rules.matching import ADDS, are_normal, private, values_of
+
+_DEEPEST = 3
+_SUMS = (*ADDS, "Sub")
+
+
+class _Rest(NamedTuple):
+    """An expression with its constants taken out."""
+
+    operand: Operand
+    negated: bool
+
+
+def _can_combine(dtype: DType) -> bool:
+    # With 16 bits, another order of operations shows in the third digit.
+    return dtype.is_integer or (dtype.is_float and dtype.itemsize >= 4)
+
+
+def _constants(node: Node, ops: tuple[str, ...], depth: int = _DEEPEST) -> int:
+    count = 0
+    for value in node.inputs:
+        if value.const is not None:
+            count += 1
+        elif depth and (inner := private(value, *ops)):
+            count += _constants(inner, ops, depth - 1)
+    return count
+
+
+def _split(
+    node: Node, ops: tuple[str, ...], found: list[Array], negated: bool, depth: int = _DEEPEST
+) -> _Rest | None:
+    """Move the constants under `node` to `found`, with their signs, and return what is left."""
+    rests = []
+    for index, value in enumerate(node.inputs):
+        sign = negated != (node.op == "Sub" and index == 1)
+        inner = private(value, *ops) if depth else None
+        if (array := values_of(value)) is not None:
+            found.append(np.negative(array) if sign else array)
+        elif inner and _constants(inner, ops, depth - 1):
+            rests += filter(None, [_split(inner, ops, found, sign, depth - 1)])
+        else:
+            rests.append(_Rest(value, sign))
+    if len(rests) < 2:
+        return rests[0] if rests else None
+    first, second = rests
+    if first.negated == second.negated:
+        return _Rest(New(_joining_op(node), first.operand, second.operand), first.negated)
+    return _Rest(New("Sub", first.operand, second.operand), first.negated)
+
+
+def _joining_op(node: Node) -> str:
+    return "AddV2" if node.op == "Sub" else node.op
+
+
+def _take_apart(node: Node, ops: tuple[str, ...]) -> tuple[_Rest, list[Array]] | None:
+    if not _can_combine(node.output.dtype) or _constants(node, ops) < 2:
+        return None
+    found: list[Array] = []
+    rest = _split(node, ops, found, negated=False)
+    return (rest, found) if rest and len(found) > 1 and _stay_small(found) else None
+
+
+def _stay_small(arrays: list[Array]) -> bool:
+    """A row and a column must not be stored as their whole grid."""
+    return np.broadcast(*arrays).size <= max(array.size for array in arrays)
+
+
+@rule(*_SUMS, math=Math.DEFAULT)
+def combine_terms(node: Node) -> Replacement:
+    """The constants of nested sums become one, unless one would be absorbed or cancelled."""
+    parts = _take_apart(node, _SUMS)
+    if parts is None:
+        return None
+    rest, terms = parts
+    total = _sum(terms, node.output)
+    if rest.negated:
+        return New("Sub", total, rest.operand)
+    return New(_joining_op(node), rest.operand, total)
+
+
+def _sum(terms: list[Array], result: Value) -> Tensor:
+    dtype = result.dtype
+    total = terms[0]
+    for term in terms[1:]:
+        total = total + term
+    if dtype.is_float:
+        sizes = np.abs(np.broadcast_arrays(*terms)).astype(np.float64)
+        largest, smallest = sizes.max(axis=0), np.where(sizes > 0, sizes, np.inf).min(axis=0)
+        if not np.isfinite(total).all():
+            raise Refusal("the sum of the constants is not finite")
+        if (np.abs(total) * 64 < largest).any():
+            raise Refusal("the constants would cancel each other")
+        if (largest * float(dtype.limits.eps) > smallest * 2**-15).any():
+            raise Refusal("one constant would absorb another")
+    return Tensor.of(total, dtype)
+
+
+@rule("AddN", math=Math.DEFAULT)
+def combine_listed_terms(node: Node) -> Replacement:
+    """The constant terms of an `AddN` become one, under the same conditions."""
+    arrays = [values_of(value) for value in node.inputs]
+    terms = [array for array in arrays if array is not None]
+    if not 1 < len(terms) < len(arrays) or not _can_combine(node.output.dtype):
+        return None
+    others = [value for value, array in zip(node.inputs, arrays) if array is None]
+    return New.copy(node, *others, _sum(terms, node.output))
+
+
+@rule("Mul", math=Math.DEFAULT)
+def combine_factors(node: Node) -> Replacement:
+    """The constants of nested products become one, unless that would overflow or underflow."""
+    parts = _take_apart(node, ("Mul",))
+    if parts is None:
+        return None
+    rest, factors = parts
+    dtype, product = node.output.dtype, factors[0]
+    for factor in factors[1:]:
+        if dtype.is_float:
+            check_factors(product, factor, dtype)
+        product = product * factor
+    return New("Mul", rest.operand, Tensor.of(product, dtype))
+
+
+def check_factors(first: Array, second: Array, dtype: DType) -> None:
+    first, second = (
+        np.abs(array).astype(np.float64) for array in np.broadcast_arrays(first, second)
+    )
+    nonzero = (first != 0) & (second != 0)
+    if not np.isfinite(first * second).all() or not are_normal((first * second)[nonzero], dtype):
+        raise Refusal("the product of the constants would overflow or underflow")
+    # A huge factor that is then undone overflows in between, and a tiny one flushes to zero.
+    headroom = 2.0 ** (dtype.limits.maxexp // 8)
+    huge, tiny = np.maximum(first, second) > headroom, np.minimum(first, second) < 1 / headroom
+    if (huge & tiny).any():
+        raise Refusal("the constants would cancel each other")

@@ -1,0 +1,137 @@
+"""Compute ahead of time what does not depend on the inputs."""
+
+import math
+
+import numpy as np
+
+from graphfold.errors import Refusal
+from graphfold.ir import dims
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import CONTROL_FLOW, STRUCTURED, Effect
+from graphfold.ops.evaluation import evaluate, rounds_differently
+from graphfold.ops.registry import KERNELS
+from graphfold.options import Math
+from graphfold.rewrite.budget import SMALL_FILL
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import FIRST, Replacement, rule
+
+NO_KERNEL = "graphfold has no kernel for it"
+_RESHAPES = frozenset({"Reshape", "Squeeze", "ExpandDims", "Snapshot"})
+_NEVER_FOLDED = CONTROL_FLOW | STRUCTURED | {"Const", "Identity", "IdentityN", "RefIdentity"}
+# A result may be computed, though not stored, up to this far past the size of its inputs: it may
+# turn out to pack, or what reads it may shrink it again.
+_WORKING_BYTES = 1 << 20
+_MOST_HIDDEN_BYTES = 32 << 20
+
+
+@rule(stage=FIRST)
+def known_values(node: Node, context: Context) -> Replacement:
+    """A result that follows from shapes alone, is uniform or is empty becomes a constant."""
+    for value in node.outputs:
+        if value.elements or value.fill is not None or (value.shape and 0 in value.shape):
+            break
+    else:
+        return None
+    if node.op in _NEVER_FOLDED or context.effects.of(node) > Effect.DISTINCT:
+        return None
+    if node.op.startswith("Placeholder") or node.output.is_ref:
+        return None
+    tensors = [_known(value) if value.uses or value.kept else None for value in node.outputs]
+    if not any(tensors):
+        return None
+    largest = max(tensor.size for tensor in tensors if tensor)
+    if context.settings.dense_constants and largest >= SMALL_FILL:
+        raise Refusal("a large uniform tensor stays an op under --dense-constants")
+    return tensors[0] if len(tensors) == 1 else tensors
+
+
+def _known(value: Value) -> Tensor | None:
+    shape, dtype = value.shape, value.dtype
+    if not dims.is_static(shape) or not dtype.has_values:
+        return None
+    if value.fill is not None:
+        return Tensor.packed(dtype, shape, value.fill.reshape(1))
+    if 0 in shape:
+        return Tensor(dtype, shape, np.empty(shape, dtype.numpy))
+    if dims.is_static(value.elements):
+        return Tensor.of(value.elements, dtype).reshaped(shape)
+    return None
+
+
+@rule(stage=FIRST)
+def fold_constants(node: Node, context: Context) -> Replacement:
+    """A node whose inputs are all constant becomes a constant."""
+    inputs = []
+    for value in node.inputs:
+        if value.const is None:
+            return None
+        inputs.append(value.const)
+    if node.op in _NEVER_FOLDED:
+        return inputs[0] if node.op == "Identity" and _stores_output(node) else None
+    if not inputs or not node.outputs:
+        return None
+    results = _results(node, inputs, context)
+    if results is None:
+        return None
+    size = 0
+    for value, tensor in zip(node.outputs, results):
+        size += tensor.dense_bytes
+        if tensor.size > 64 and not tensor.is_packed:
+            results[value.port] = _spilled(tensor, context)
+    if 64 < size <= _WORKING_BYTES or node.output.const is not None:
+        _remember(node, results, context)
+    return results[0] if len(results) == 1 else results
+
+
+def _stores_output(identity: Node) -> bool:
+    return identity.kept and identity.inputs[0].op == "Const"
+
+
+def _results(node: Node, inputs: list[Tensor], context: Context) -> list[Tensor] | None:
+    settings, shape = context.settings, node.output.shape
+    if node.output.const is not None:
+        return [value.const for value in node.outputs if value.const is not None]
+    if node.op in _RESHAPES and dims.is_static(shape) and math.prod(shape) == inputs[0].size:
+        return [inputs[0].reshaped(shape)]
+    kernel = KERNELS.get(node.op)
+    if kernel is None:
+        values = node.inputs + node.outputs
+        if context.effects.of(node) or not all(value.dtype.has_values for value in values):
+            return None
+        if settings.fallback_kernel is None:
+            raise Refusal(NO_KERNEL, "--tf-kernels")
+        if any(value.dtype.is_float or value.dtype.is_complex for value in values):
+            context.require(Math.DEFAULT, "its result may differ between machines")
+        return settings.fallback_kernel(node, inputs, _most_bytes(inputs, context))
+    if settings.math is Math.EXACT and rounds_differently(node, kernel):
+        context.require(Math.DEFAULT, "NumPy may round it differently")
+    return evaluate(node, kernel, inputs, _most_bytes(inputs, context))
+
+
+def _most_bytes(inputs: list[Tensor], context: Context) -> int:
+    settings, held = context.settings, 0
+    for tensor in inputs:
+        if tensor.size > 64:
+            held += tensor.dense_bytes if not tensor.is_packed else 0
+    return held + max(_WORKING_BYTES, min(settings.max_growth, settings.max_const_size))
+
+
+def _spilled(tensor: Tensor, context: Context) -> Tensor:
+    values = tensor.stored()
+    held = context.spill.hold(values)
+    return tensor if held is values else Tensor(tensor.dtype, tensor.shape, held)
+
+
+def _remember(node: Node, results: list[Tensor], context: Context) -> None:
+    """Should the results be too large to store, their readers can still be computed."""
+    size = sum(context.budget.size(tensor) for tensor in results)
+    if node.output.const is None:
+        if size > _WORKING_BYTES:
+            return
+        if size > context.settings.max_growth:
+            if context.hidden_bytes + size > _MOST_HIDDEN_BYTES:
+                return
+            context.hidden_bytes += size
+    for value, tensor in zip(node.outputs, results):
+        value.const, value.shape = tensor, tensor.shape

@@ -1,0 +1,130 @@
+"""Remove copies, duplicates and checks that cannot fail."""
+
+from collections.abc import Hashable
+
+from graphfold.ir.attrs import Attrs
+from graphfold.ir.graph import BACK_EDGES, EXITS, MERGES, SWITCHES, Node, Value
+from graphfold.ir.tensor import SMALL
+from graphfold.ops.effects import CONTROL_FLOW, STRUCTURED, Effect
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import FIRST, LAST, LATE, New, Replacement, rule
+
+_COMMUTATIVE = frozenset({"AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "LogicalOr"})
+_NEVER_MERGED = BACK_EDGES | EXITS | {"LoopCond", "Const", "Identity", "IdentityN", "RefMerge"}
+_MOST_COMPARED = 8
+
+
+@rule(stage=FIRST)
+def unread_values(node: Node, context: Context) -> Replacement:
+    """A node that is only waited for, and has no side effect, need not compute anything."""
+    if node.kept or node.is_read() or context.effects.of(node) > Effect.DISTINCT:
+        return None
+    is_structure = node.op in CONTROL_FLOW and node.op not in SWITCHES
+    return None if is_structure and node.waiters else []
+
+
+@rule("Identity", "IdentityN", "RefIdentity", "Snapshot", "DeepCopy")
+def identities(node: Node) -> Replacement:
+    """The readers of an `Identity`, `IdentityN` or `Snapshot` read its input."""
+    if any(_crosses_devices(value, node) for value in node.inputs):
+        return None
+    return node.inputs[0] if len(node.inputs) == 1 else node.inputs
+
+
+def _crosses_devices(value: Value, reader: Node) -> bool:
+    """Such an Identity makes one transfer serve many readers."""
+    device = value.node.device
+    return bool(reader.device and device) and reader.device != device and value.const is None
+
+
+@rule("StopGradient", "PreventGradient")
+def gradient_marks(node: Node, context: Context) -> Replacement:
+    """`StopGradient` and `PreventGradient` go, unless the result may be trained."""
+    return None if context.settings.trainable else node.inputs[0]
+
+
+@rule("Identity")
+def absorb_identity(node: Node, context: Context) -> Replacement:
+    """An `Identity` that must stay, for its name or control edges, becomes the op before it."""
+    value = node.inputs[0]
+    source = value.node
+    if not value.is_private or len(source.outputs) != 1 or source.waiters or source.invalid:
+        return None
+    if source.op in CONTROL_FLOW or source.op in ("Const", "Identity") or value.is_ref:
+        return None
+    if context.effects.of(source) or _crosses_devices(value, node):
+        return None
+    return New.copy(source, *source.inputs)
+
+
+@rule("Assert")
+def assertion_holds(node: Node) -> Replacement:
+    """An `Assert` whose condition is known to be true goes."""
+    condition = node.inputs[0]
+    return [] if condition.is_all(True) and condition.shape in ((), (1,)) else None
+
+
+@rule(stage=LAST)
+def merge_duplicates(node: Node, context: Context) -> Replacement:
+    """Of two pure nodes with the same op, inputs and attributes, one does the work of both."""
+    for value in node.inputs:
+        if len(value.uses) < 2 and value.op != "Const":
+            return None
+    if not node.inputs or node.op in _NEVER_MERGED or not context.effects.is_pure(node):
+        return None
+    if node.op in MERGES and node.is_loop_merge():
+        return None
+    if context.settings.trainable and node.op in STRUCTURED:
+        return None
+    key = _identity(node)
+    twins = context.twins.setdefault(key, [node])
+    twin = twins[0]
+    if twin is node or not twin.alive or twin.invalid or _identity(twin) != key:
+        twins[0] = node
+        return None
+    return _share(twin, node)
+
+
+@rule("Const", stage=LATE)
+def merge_constants(node: Node, context: Context) -> Replacement:
+    """Equal constants become one."""
+    tensor = node.output.const
+    if tensor is None or node.kept:
+        return None
+    # OpenCV lets go of a weight once it has read it, and so cannot share one.
+    if context.settings.dense_constants and tensor.dtype.is_float:
+        return None
+    twins = context.twins.setdefault((tensor.key(), node.device, *node.controls), [])
+    for twin in twins[-_MOST_COMPARED:]:
+        if twin.alive and twin.output.const is not None and twin.output.const.same_bits(tensor):
+            return _share(twin, node)
+    twins.append(node)
+    return None
+
+
+def _share(twin: Node, node: Node) -> list[Value]:
+    """A twin has the same inputs, so it can stand wherever either of the two stood."""
+    twin.order, twin.demand = min(twin.order, node.order), twin.demand | node.demand
+    return twin.outputs
+
+
+def _identity(node: Node) -> Hashable:
+    operands = [
+        value.const.key()
+        if value.const is not None and not value.needs and value.const.size <= SMALL
+        else value
+        for value in node.inputs
+    ]
+    inputs = frozenset(operands) if node.op in _COMMUTATIVE else tuple(operands)
+    return node.op, inputs, _meaning(node, node.attrs), frozenset(node.controls), node.device
+
+
+def _meaning(node: Node, attrs: Attrs) -> Hashable:
+    """The attributes with their defaults, and without those that are only hints."""
+    key = ("meaning", node.op)
+    if key not in attrs.cache:
+        defaults = node.signature.defaults if node.signature else {}
+        given = attrs.without("_class", "_output_shapes")
+        attrs.cache[key] = frozenset({**defaults, **given}.items())
+    meaning: Hashable = attrs.cache[key]
+    return meaning

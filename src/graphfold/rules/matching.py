@@ -1,0 +1,103 @@
+"""Questions that several rules ask."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.registry import KERNELS
+
+ADDS = ("Add", "AddV2")
+DIVISIONS = ("Div", "RealDiv")
+REDUCTIONS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
+BATCH_PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+
+# Ops whose result has the shape that this input gives.
+_SHAPE_INPUT = {"Fill": 0, "RandomUniform": 0, "RandomStandardNormal": 0, "Reshape": 1}
+_LONGEST_WALK = 24
+_MOST_INSPECTED = 1 << 20
+
+
+def either_order(node: Node) -> Iterator[tuple[Value, Value]]:
+    first, second = node.inputs
+    yield first, second
+    yield second, first
+
+
+def private(value: Value, *ops: str) -> Node | None:
+    """The producer of `value`, if it is one of `ops` and goes once its one reader is rewritten."""
+    return value.made_by(*ops) if value.is_private else None
+
+
+def is_elementwise(node: Node) -> bool:
+    kernel = KERNELS.get(node.op)
+    return kernel is not None and kernel.elementwise and not node.pinned and not node.invalid
+
+
+def is_real(dtype: DType) -> bool:
+    return dtype.is_float or dtype.is_integer
+
+
+def indices(numbers: Sequence[int]) -> Tensor:
+    fits = all(-(2**31) <= number < 2**31 for number in numbers)
+    return Tensor.of(numbers, dtypes.INT32 if fits else dtypes.INT64)
+
+
+def values_of(value: Value) -> Array | None:
+    """A constant's values, unless it is too large to look through."""
+    tensor = value.const
+    return tensor.array() if tensor is not None and tensor.size <= _MOST_INSPECTED else None
+
+
+def are_normal(array: Array, dtype: DType) -> bool:
+    """Whether every number is finite, and neither zero nor denormal, in this type."""
+    magnitudes = np.abs(array)
+    limits = dtype.limits
+    return bool(((magnitudes >= float(limits.tiny)) & (magnitudes <= float(limits.max))).all())
+
+
+def same_shape(first: Value, second: Value) -> bool:
+    if first.shape is not None and second.shape is not None:
+        return first.shape == second.shape
+    origin = _shape_origin(first)
+    return not origin.volatile and origin is _shape_origin(second)
+
+
+def _shape_origin(value: Value) -> Value:
+    """An earlier tensor of the same shape. This serves where not even the rank is known."""
+    for _ in range(_LONGEST_WALK):
+        node = value.node
+        if node.pinned or node.signature is None:
+            break
+        if node.op in _SHAPE_INPUT:
+            query = node.inputs[_SHAPE_INPUT[node.op]].made_by("Shape")
+            shaped = query.inputs if query else []
+        elif node.op in ("ZerosLike", "OnesLike", "Identity") or is_elementwise(node):
+            shaped = [operand for operand in node.inputs if operand.shape != ()]
+        else:
+            break
+        if len(shaped) != 1:
+            break
+        value = shaped[0]
+    return value
+
+
+def keeps_shape(node: Node, data: Value, other: Value) -> bool:
+    """Whether a broadcasting op on `data` and `other` has the shape of `data`."""
+    if other.shape == () or (data.shape is not None and data.shape == node.output.shape):
+        return True
+    return same_shape(data, other)
+
+
+def constant_target(value: Value) -> Tensor | None:
+    """A constant that makes a `Reshape` give this value's shape, for empty tensors too."""
+    shape = value.shape
+    if shape is None:
+        return None
+    if dims.is_static(shape):
+        return indices(shape)
+    target = [dim if isinstance(dim, int) else -1 for dim in shape]
+    return indices(target) if target.count(-1) == 1 and 0 not in target else None

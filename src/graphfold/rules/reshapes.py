@@ -1,0 +1,97 @@
+"""Merge ops that only change a tensor's shape."""
+
+from graphfold.ir import dims
+from graphfold.ir.dims import Shape
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.arrays.slicing import takes_everything
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
+from graphfold.rules.matching import REDUCTIONS, constant_target, private
+from graphfold.rules.regions import Region
+
+RESHAPES = ("Reshape", "Squeeze", "ExpandDims", "StridedSlice")
+
+
+def reshape_behind(value: Value) -> Node | None:
+    """The producer of `value`, if all that it does is to reshape its first input."""
+    node = value.made_by(*RESHAPES)
+    return node if node and (node.op != "StridedSlice" or takes_everything(node)) else None
+
+
+@rule(*RESHAPES)
+def merge_reshapes(node: Node, context: Context) -> Replacement:
+    """Of two reshapes in a row, the second alone will do; both go if they cancel."""
+    inner = reshape_behind(node.inputs[0])
+    if inner is None or not reshape_behind(node.output):
+        return None
+    source = inner.inputs[0]
+    return _reshape(node, source, source.shape, context, may_add=node.inputs[0].is_private)
+
+
+@rule(*RESHAPES)
+def reshapes_around_elementwise(node: Node, context: Context) -> Replacement:
+    """Elementwise ops between two reshapes work on the tensor as it was before the first."""
+    shape = node.inputs[0].shape
+    region = Region.above(node.inputs[0], reshape_behind) if shape else None
+    if region is None or shape is None or not reshape_behind(node.output):
+        return None
+    before = region.entries[0].inputs[0].shape
+    if not before or any(entry.inputs[0].shape != before for entry in region.entries):
+        return None
+    # A vector that runs along the last axis means the same in both shapes if that axis is kept.
+    for value in region.operands:
+        if value.shape != () and (value.rank != 1 or before[-1] != shape[-1]):
+            return None
+    if len(before) < 2 and region.has_bias:
+        return None
+    return _reshape(node, region.rebuilt(lambda value: value), before, context, may_add=True)
+
+
+def _reshape(
+    node: Node, source: Operand, shape: Shape | None, context: Context, may_add: bool
+) -> Replacement:
+    """What gives `node`'s result from `source`, which has the same elements as its input."""
+    result = node.output
+    if shape is not None and shape == result.shape:
+        return source
+    if node.op == "Reshape" and _means_the_same(node, shape):
+        return New.copy(node, source, node.inputs[1])
+    if target := constant_target(result):
+        return New("Reshape", source, target)
+    twin = context.tensor_of_shape(result.shape, node) if result.shape and may_add else None
+    return New("Reshape", source, New("Shape", twin)) if twin else None
+
+
+def _means_the_same(reshape: Node, shape: Shape | None) -> bool:
+    """Beside a zero, what -1 stands for depends on the input's shape and not only on its size."""
+    data, target = reshape.inputs
+    elements = target.dims()
+    if dims.is_static(shape) and 0 not in shape:
+        return True
+    if elements is None or None in elements:
+        return elements == (None,) or target.op == "Shape"
+    others = [dim for dim in elements if dim is not None and dim != -1]
+    if len(others) == len(elements) or (dims.is_static(others) and 0 not in others):
+        return True
+    if shape is None or data.shape is None:
+        return False
+    return dims.wildcard(shape, others) == dims.wildcard(data.shape, others)
+
+
+@rule("Reshape", "ExpandDims", "Squeeze")
+def reshape_into_reduction(node: Node) -> Replacement:
+    """A reshape that only drops reduced axes, or puts them back, becomes `keep_dims`."""
+    reduction = private(node.inputs[0], *REDUCTIONS)
+    if reduction is None:
+        return None
+    data, axes = reduction.inputs
+    numbers, shape = axes.ints(), data.shape
+    if numbers is None or not shape:
+        return None
+    keep, reduced = not reduction.attr("keep_dims"), {axis % len(shape) for axis in numbers}
+    other = tuple(
+        1 if axis in reduced else dim
+        for axis, dim in enumerate(shape)
+        if keep or axis not in reduced
+    )
+    return New.copy(reduction, data, axes, keep_dims=keep) if node.output.shape == other else None

@@ -1,0 +1,59 @@
+"""Arithmetic on sizes that are not known until the model runs."""
+
+from graphfold.ir import dims, dtypes
+from graphfold.ir.graph import Node
+from graphfold.ops.effects import CONTROL_FLOW
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
+from graphfold.rules.matching import constant_target, is_elementwise
+
+
+@rule("Reshape")
+def constant_reshape_target(node: Node) -> Replacement:
+    """A computed target with one unknown size becomes a constant with one -1."""
+    data, target = node.inputs
+    constant = constant_target(node.output) if target.const is None else None
+    return None if constant is None else New.copy(node, data, constant)
+
+
+@rule()
+def share_sizes(node: Node, context: Context) -> Replacement:
+    """Sizes are read once, from the earliest tensor that has them, and not computed again."""
+    for value in node.outputs:
+        if value.elements is not None:
+            break
+    else:
+        return None
+    if node.op in CONTROL_FLOW or node.op.startswith("Identity"):
+        return None
+    found: list[Operand | None] = [None] * len(node.outputs)
+    for value in node.outputs:
+        if value.elements is None or None in value.elements or not (value.uses or value.kept):
+            continue
+        found[value.port] = context.equal_value(value)
+        if found[value.port] is None and value.rank == 1 and len(node.outputs) == 1:
+            shape = tuple(dim for dim in value.elements if dim is not None)
+            tensor = context.tensor_of_shape(shape, node)
+            is_index = value.dtype in (dtypes.INT32, dtypes.INT64)
+            if tensor and is_index and (node.op, node.inputs) != ("Shape", [tensor]):
+                if node.op != "Shape" or tensor.node.order < node.inputs[0].node.order:
+                    return New("Shape", tensor, out_type=value.dtype)
+    if not any(found):
+        return None
+    return found[0] if len(found) == 1 else found
+
+
+@rule("Shape", "Size", "Rank", "ZerosLike", "OnesLike")
+def shape_of_source(node: Node) -> Replacement:
+    """What asks only for the shape of an elementwise result asks for that of its input."""
+    value = node.inputs[0]
+    source = value.node
+    is_like = source.op in ("ZerosLike", "OnesLike")
+    if not (is_like or is_elementwise(source)) or source.pinned:
+        return None
+    shaped = [operand for operand in source.inputs if operand.shape != ()]
+    if len(shaped) != 1 or dims.is_static(value.shape):
+        return None
+    if node.op.endswith("Like") and shaped[0].dtype is not value.dtype:
+        return None
+    return New.copy(node, shaped[0]) if shaped[0].dtype.has_values else None

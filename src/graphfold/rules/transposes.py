@@ -1,0 +1,82 @@
+"""Merge transposes, with each other and into matrix products."""
+
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.options import Math
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
+from graphfold.rules.matching import BATCH_PRODUCTS, constant_target, indices
+from graphfold.rules.regions import Region
+
+
+def _permutation(node: Node | None) -> tuple[int, ...] | None:
+    order = node.inputs[1].ints() if node else None
+    return order if order is not None and sorted(order) == list(range(len(order))) else None
+
+
+def _transposed(data: Operand, order: list[int]) -> Operand:
+    return data if order == sorted(order) else New("Transpose", data, indices(order))
+
+
+@rule("Transpose")
+def transpose_of_unit_axes(node: Node) -> Replacement:
+    """A transpose that moves nothing goes; one that moves only axes of size one is a reshape."""
+    data, order = node.inputs[0], _permutation(node)
+    if order is None:
+        return None
+    moved = [axis for axis in order if data.shape is None or data.shape[axis] != 1]
+    if moved != sorted(moved):
+        return None
+    if data.shape is None or data.shape == node.output.shape:
+        return data
+    target = constant_target(node.output)
+    return New("Reshape", data, target) if target else None
+
+
+@rule("Transpose")
+def merge_transposes(node: Node) -> Replacement:
+    """Two transposes in a row become one, or none if they cancel."""
+    inner = node.inputs[0].made_by("Transpose")
+    first, second = _permutation(inner), _permutation(node)
+    if inner is None or first is None or second is None:
+        return None
+    return _transposed(inner.inputs[0], [first[axis] for axis in second])
+
+
+@rule("Transpose")
+def transposes_around_elementwise(node: Node) -> Replacement:
+    """Elementwise ops between two transposes work on the tensor as it was before the first."""
+    data, second = node.inputs[0], _permutation(node)
+    if second is None or data.shape is None:
+        return None
+    region = Region.above(data, lambda value: value.made_by("Transpose"))
+    first = _permutation(region.entries[0]) if region else None
+    if region is None or first is None or region.has_bias:
+        return None
+    if any(_permutation(entry) != first for entry in region.entries):
+        return None
+    if any(v.shape != () and (v.const is None or v.const.size > 1 << 16) for v in region.operands):
+        return None
+    back = [first.index(axis) for axis in range(len(first))]
+
+    def untransposed(value: Value) -> Operand:
+        if value.const is None or value.shape == ():
+            return value
+        shape = (1,) * (len(back) - len(value.const.shape)) + value.const.shape
+        return Tensor.of(value.const.array().reshape(shape).transpose(back), value.dtype)
+
+    return _transposed(region.rebuilt(untransposed), [first[axis] for axis in second])
+
+
+@rule("MatMul", *BATCH_PRODUCTS, math=Math.DEFAULT)
+def transpose_into_product(node: Node) -> Replacement:
+    """A transpose of the last two axes becomes a flag of the matrix product that reads it."""
+    flags = ("transpose_a", "transpose_b") if node.op == "MatMul" else ("adj_x", "adj_y")
+    for index, (value, flag) in enumerate(zip(node.inputs, flags)):
+        order = _permutation(value.made_by("Transpose"))
+        if order is None or len(order) < 2 or (value.dtype.is_complex and node.op != "MatMul"):
+            continue
+        if order == (*range(len(order) - 2), len(order) - 1, len(order) - 2):
+            inputs = list(node.inputs)
+            inputs[index] = value.node.inputs[0]
+            return New.copy(node, *inputs, **{flag: not node.attr(flag)})
+    return None
