@@ -186,3 +186,8 @@ def result_shape(node: Node, port: int = 0) -> tuple[int, ...]:
     shape = node.outputs[port].shape
     assert dims.is_static(shape)
     return shape
+
+
+def index_of(*steps: Any) -> tuple[Any, ...]:
+    """An index for which NumPy gives an array, even of a single element."""
+    return (*steps, ...)

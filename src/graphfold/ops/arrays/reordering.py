@@ -65,7 +65,7 @@ def reverse_shape(node: Node) -> Fact:
 
 @checked_kernel("Reverse")
 def reverse(node: Node, data: Array, flags: Array) -> Array:
-    return np.flip(data, np.flatnonzero(flags).tolist()) if data.ndim else data
+    return np.flip(data, tuple(np.flatnonzero(flags))) if data.ndim else data
 
 
 @shape("ReverseV2")

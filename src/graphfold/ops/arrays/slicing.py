@@ -11,6 +11,7 @@ from graphfold.ir.graph import Node
 from graphfold.ops.arrays.facts import (
     checked_kernel,
     elements_of,
+    index_of,
     moved,
     plus,
     ranked,
@@ -51,7 +52,7 @@ class Axis(NamedTuple):
         if size == 0 or (begin is not None and begin == end):
             return 0
         if dims.Size not in map(type, (size, begin, end, stride)):
-            return len(range(size)[begin:end:stride])  # type: ignore[arg-type, misc]
+            return len(range(size)[begin:end:stride])  # type: ignore[index]
         if isinstance(stride, int) and stride > 0:
             begin, end = begin or None, None if end == size else end
         if isinstance(stride, int) and begin is None and end is None:
@@ -132,7 +133,7 @@ def _picked(elements: LooseShape, axes: list[Axis]) -> LooseShape | None:
             return None
         if axis.step is not Step.NEW:
             picked = elements[_index(axis)]
-            return picked if axis.step is Step.RANGE else (picked,)  # type: ignore[no-any-return]
+            return picked if axis.step is Step.RANGE else (picked,)
     return elements
 
 
@@ -151,7 +152,7 @@ def strided_slice(node: Node, data: Array, *_: Array) -> Array:
     axes = strided_axes(node)
     if axes is None:
         raise Refusal("its bounds are unknown")
-    return data[(*map(_index, axes), ...)]
+    return data[index_of(*map(_index, axes))]
 
 
 def _slice_length(size: Dim | None, begin: Dim | None, length: Dim | None) -> Dim | None:
@@ -182,4 +183,4 @@ def slice_shape(node: Node) -> Fact:
 @checked_kernel("Slice")
 def slice_(node: Node, data: Array, begins: Array, _: Array) -> Array:
     spans = zip(begins.tolist(), result_shape(node))
-    return data[(*[slice(begin, begin + length) for begin, length in spans], ...)]
+    return data[index_of(*[slice(begin, begin + length) for begin, length in spans])]

@@ -1,1 +1,5 @@
-"""Ops that have a shape function and no kernel: layers, state and control flow."""
+"""Ops that have a shape function and no kernel: layers, inputs and state."""
+
+from graphfold.ops.network import containers, images, layers, records, sampling, variables, windows
+
+__all__ = ["containers", "images", "layers", "records", "sampling", "variables", "windows"]

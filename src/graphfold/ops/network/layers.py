@@ -1,0 +1,94 @@
+"""Normalization, losses, gradients and quantized layers."""
+
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import ranked, replaced, same_dim, shape_of, sizes, vector
+from graphfold.ops.arrays.reshaping import reshaped
+from graphfold.ops.network.windows import channel_axis
+from graphfold.ops.numeric.common import broadcast_shape, first_shape, require_rank
+from graphfold.ops.registry import Inferred, shape
+
+# Only the shape passes through these: what reads their values must still wait for them.
+shape("CheckNumerics", "CheckNumericsV2", "Print")(first_shape)
+shape("ReluGrad", "Relu6Grad", "LeakyReluGrad", "EluGrad", "SeluGrad", "SoftplusGrad")(first_shape)
+shape("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad")(first_shape)
+shape("QuantizedRelu", "QuantizedRelu6", "QuantizedBiasAdd")(first_shape)
+shape("Requantize", "QuantizeDownAndShrinkRange")(first_shape)
+shape("QuantizedAdd", "QuantizedMul")(broadcast_shape)
+
+
+@shape("LRN", "MaxPoolGrad", "BatchNormWithGlobalNormalization")
+def same_image(node: Node) -> LooseShape:
+    return ranked(node.inputs[0], 4)
+
+
+@shape("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+def batch_norm(node: Node) -> list[Inferred]:
+    """The outputs past the mean and the variance are scratch space, which differs by device."""
+    data, (depth,) = node.inputs[0], ranked(node.inputs[1], 1)
+    require_rank(data, 4, 5)
+    if data.shape is None:
+        return [None, (depth,), (depth,)]
+    axis = channel_axis(node, len(data.shape))
+    depth = same_dim(data.shape[axis], depth)
+    return [replaced(data.shape, axis, depth), (depth,), (depth,)]
+
+
+@shape("FusedBatchNormGrad", "FusedBatchNormGradV2", "FusedBatchNormGradV3")
+def batch_norm_gradient(node: Node) -> list[Inferred]:
+    _, data, scale = node.inputs[:3]
+    return [data.shape, ranked(scale, 1), ranked(scale, 1)]
+
+
+@shape("BiasAddGrad")
+def bias_gradient(node: Node) -> LooseShape:
+    data = node.inputs[0]
+    require_rank(data, 2)
+    return (data.shape[channel_axis(node, len(data.shape))] if data.shape else None,)
+
+
+@shape("StridedSliceGrad")
+def slice_gradient(node: Node) -> LooseShape | None:
+    return sizes(node.inputs[0])
+
+
+@shape("SoftmaxCrossEntropyWithLogits")
+def cross_entropy(node: Node) -> list[Inferred]:
+    both = broadcast_shape(node)
+    return [both[:1], both] if both is not None and len(both) == 2 else [(None,), (None, None)]
+
+
+@shape("SparseSoftmaxCrossEntropyWithLogits")
+def sparse_cross_entropy(node: Node) -> list[Inferred]:
+    rows, classes = ranked(node.inputs[0], 2)
+    rows = same_dim(rows, ranked(node.inputs[1], 1)[0])
+    return [(rows,), (rows, classes)]
+
+
+@shape("InTopK", "InTopKV2")
+def in_top_k(node: Node) -> LooseShape:
+    return (same_dim(ranked(node.inputs[0], 2)[0], ranked(node.inputs[1], 1)[0]),)
+
+
+@shape("QuantizedMatMul")
+def quantized_product(node: Node) -> LooseShape:
+    left, right = ranked(node.inputs[0], 2), ranked(node.inputs[1], 2)
+    return (left[node.attr("transpose_a")], right[not node.attr("transpose_b")])
+
+
+@shape("QuantizedReshape")
+def quantized_reshape(node: Node) -> LooseShape | None:
+    return reshaped(node.inputs[0].shape, vector(node.inputs[1]))
+
+
+@shape("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")
+def sparse_segments(node: Node) -> LooseShape:
+    return (None, *shape_of(node.inputs[0])[1:])
+
+
+@shape("RFFT", "IRFFT")
+def real_fourier_transform(node: Node) -> LooseShape:
+    (length,) = sizes(node.inputs[1]) or (None,)
+    if node.op == "RFFT":
+        length = length // 2 + 1 if isinstance(length, int) and length else None
+    return (*shape_of(node.inputs[0])[:-1], length)

@@ -1,0 +1,52 @@
+"""Ops that parse records, and ops on the sparse tensors that those give."""
+
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import ranked, shape_of
+from graphfold.ops.registry import Inferred, shape
+
+
+def _sparse(rank: int, count: int = 1) -> list[Inferred]:
+    """The indices of `count` sparse tensors, then their values, then their shapes."""
+    parts: list[LooseShape] = [(None, rank), (None,), (rank,)]
+    return [part for part in parts for _ in range(count)]
+
+
+def _features(node: Node, batch: LooseShape) -> list[Inferred]:
+    dense: list[Inferred] = [
+        None if each.dims is None else batch + each.dims for each in node.attr("dense_shapes")
+    ]
+    return _sparse(len(batch) + 1, len(node.attr("sparse_types"))) + dense
+
+
+@shape("ParseExample")
+def parse_batch(node: Node) -> list[Inferred]:
+    return _features(node, ranked(node.inputs[0], 1))
+
+
+@shape("ParseExampleV2", "ParseSingleExample")
+def parse(node: Node) -> list[Inferred]:
+    return _features(node, shape_of(node.inputs[0]))
+
+
+@shape("StringSplit", "StringSplitV2")
+def split(node: Node) -> list[Inferred]:
+    return _sparse(2)
+
+
+@shape("SparseReshape")
+def sparse_reshape(node: Node) -> list[Inferred]:
+    rank = ranked(node.inputs[2], 1)
+    return [(ranked(node.inputs[0], 2)[0], *rank), rank]
+
+
+@shape("SparseFillEmptyRows")
+def fill_empty_rows(node: Node) -> list[Inferred]:
+    count, rank = ranked(node.inputs[0], 2)
+    return [(None, rank), (None,), (None,), (count,)]
+
+
+@shape("IteratorGetNext")
+def next_record(node: Node) -> list[Inferred]:
+    """TensorFlow checks each record against these shapes."""
+    return [each.dims for each in node.attr("output_shapes")]

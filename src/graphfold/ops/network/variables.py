@@ -1,0 +1,54 @@
+"""Reading and updating variables."""
+
+from graphfold.errors import Refusal
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.arrays.facts import shape_of
+from graphfold.ops.numeric.common import first_shape
+from graphfold.ops.registry import Fact, shape
+
+# These hand on the reference that they update. It has a shape only if no assignment changes it.
+shape("AssignAdd", "AssignSub", "ScatterUpdate", "ScatterAdd", "ScatterSub")(first_shape)
+shape("ApplyGradientDescent", "ApplyMomentum", "ApplyAdam", "ApplyRMSProp")(first_shape)
+
+
+def origin(handle: Value) -> Value:
+    """The value that a resource handle is a copy of, across branches and loop frames."""
+    while handle.declared is None and (copy := handle.made_by("Identity", "Enter", "Switch")):
+        handle = copy.inputs[0]
+    return handle
+
+
+def _held(node: Node) -> LooseShape:
+    declared = origin(node.inputs[0]).declared
+    if declared is None:
+        raise Refusal("the rank of its variable is unknown")
+    return declared
+
+
+@shape("VarHandleOp", "VarIsInitializedOp", "IsVariableInitialized")
+def scalar(node: Node) -> LooseShape:
+    return ()
+
+
+@shape("Assign")
+def assign(node: Node) -> LooseShape | None:
+    return node.inputs[0].shape if node.attr("validate_shape") else None
+
+
+@shape("ReadVariableOp")
+def read(node: Node) -> LooseShape:
+    return _held(node)
+
+
+@shape("VariableShape")
+def variable_shape(node: Node) -> Fact:
+    held = _held(node)
+    return Fact((len(held),), held)
+
+
+@shape("ResourceGather")
+def gather(node: Node) -> LooseShape:
+    if node.attr("batch_dims"):
+        raise Refusal("it has batch axes")
+    return shape_of(node.inputs[1]) + _held(node)[1:]

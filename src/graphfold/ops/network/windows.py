@@ -1,0 +1,154 @@
+"""Ops that slide a window over their input: convolutions and pooling."""
+
+from collections.abc import Sequence
+
+from graphfold.errors import Refusal
+from graphfold.ir import dims
+from graphfold.ir.dims import Dim, LooseShape
+from graphfold.ir.graph import Node, Value
+from graphfold.ops.arrays.facts import divided, ranked, require, same_dim, same_shape, sizes, times
+from graphfold.ops.registry import Inferred, shape
+
+
+def channel_axis(node: Node, rank: int) -> int:
+    layout = node.attrs.get("data_format", b"NHWC")
+    if layout not in (b"NHWC", b"NDHWC", b"NCHW", b"NCDHW"):
+        raise Refusal("its layout is unusual")
+    return rank - 1 if layout.endswith(b"C") else 1
+
+
+def _rank(node: Node) -> int:
+    return 5 if "3D" in node.op else 4
+
+
+def _space_axes(node: Node) -> range:
+    rank = _rank(node)
+    return range(2, rank) if channel_axis(node, rank) == 1 else range(1, rank - 1)
+
+
+def _image(node: Node, batch: Dim | None, space: LooseShape, depth: Dim | None) -> LooseShape:
+    return (
+        (batch, depth, *space) if channel_axis(node, _rank(node)) == 1 else (batch, *space, depth)
+    )
+
+
+def _positions(size: Dim | None, reach: Dim | None, stride: int, margin: int | None) -> Dim | None:
+    """How many places a window takes along one axis. A margin of None stands for `SAME`."""
+    require(stride > 0, "a stride is not positive")
+    if size is None:
+        return None
+    if margin is None:
+        return dims.ceil_divide(size, stride)
+    if not isinstance(reach, int):
+        return None
+    span = dims.total((size, margin + stride - reach))
+    if isinstance(span, int):
+        # TensorFlow rounds towards zero, so a window that is a little too large leaves nothing.
+        require(span > -stride, f"a window of {reach} does not fit into {size}")
+        span = max(span, 0)
+    return dims.floor_divide(span, stride)
+
+
+def _slide(node: Node, source: LooseShape, reach: LooseShape, strides: Sequence[int]) -> LooseShape:
+    """The sizes in space of the result."""
+    padding, axes = node.attr("padding"), _space_axes(node)
+    if padding == b"EXPLICIT":
+        amounts = node.attr("explicit_paddings")
+        margins = [amounts[2 * axis] + amounts[2 * axis + 1] for axis in axes]
+    else:
+        margins = [{b"SAME": None, b"VALID": 0}[padding]] * len(axes)
+    return tuple(
+        _positions(source[axis], size, strides[axis], margin)
+        for axis, size, margin in zip(axes, reach, margins)
+    )
+
+
+def _reach(node: Node, window: LooseShape, rates: Sequence[int]) -> LooseShape:
+    return tuple(
+        (size - 1) * rates[axis] + 1 if isinstance(size, int) else None
+        for size, axis in zip(window, _space_axes(node))
+    )
+
+
+@shape("Conv2D", "Conv3D", "QuantizedConv2D")
+def convolution(node: Node) -> LooseShape:
+    rank = _rank(node)
+    source, (*window, reads, makes) = ranked(node.inputs[0], rank), ranked(node.inputs[1], rank)
+    if isinstance(reads, int) and reads:
+        # With fewer channels than the input, the filter convolves them in groups.
+        groups = divided(source[channel_axis(node, rank)], reads)
+        if isinstance(groups, int) and groups:
+            divided(makes, groups)
+    reach = _reach(node, tuple(window), node.attr("dilations"))
+    return _image(node, source[0], _slide(node, source, reach, node.attr("strides")), makes)
+
+
+@shape("DepthwiseConv2dNative")
+def depthwise_convolution(node: Node) -> LooseShape:
+    source, weights = ranked(node.inputs[0], 4), ranked(node.inputs[1], 4)
+    depth = times(same_dim(source[channel_axis(node, 4)], weights[2]), weights[3])
+    # Some of TensorFlow's kernels obey the dilations, and others ignore them.
+    reach = weights[:2] if set(node.attr("dilations")) == {1} else (None, None)
+    return _image(node, source[0], _slide(node, source, reach, node.attr("strides")), depth)
+
+
+@shape("Dilation2D")
+def morphological_dilation(node: Node) -> LooseShape:
+    source, weights = ranked(node.inputs[0], 4), ranked(node.inputs[1], 3)
+    reach = _reach(node, weights[:2], node.attr("rates"))
+    space = _slide(node, source, reach, node.attr("strides"))
+    return (source[0], *space, same_dim(source[3], weights[2]))
+
+
+@shape("ExtractImagePatches")
+def image_patches(node: Node) -> LooseShape:
+    source, window = ranked(node.inputs[0], 4), node.attr("ksizes")[1:3]
+    space = _slide(node, source, _reach(node, window, node.attr("rates")), node.attr("strides"))
+    return (source[0], *space, times(source[3], *window))
+
+
+def _pooled(node: Node, window: LooseShape | None, strides: LooseShape | None) -> LooseShape:
+    rank = _rank(node)
+    source, channels = ranked(node.inputs[0], rank), channel_axis(node, rank)
+    if not (dims.is_static(window) and dims.is_static(strides)) or window[channels] != 1:
+        return (source[0], *[None] * (rank - 1))
+    space = _slide(node, source, tuple(window[axis] for axis in _space_axes(node)), strides)
+    return _image(node, source[0], space, source[channels])
+
+
+@shape("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "QuantizedMaxPool", "QuantizedAvgPool")
+def pool(node: Node) -> LooseShape:
+    return _pooled(node, node.attr("ksize"), node.attr("strides"))
+
+
+@shape("MaxPoolWithArgmax")
+def pool_with_places(node: Node) -> list[Inferred]:
+    return [pool(node)] * 2
+
+
+@shape("MaxPoolV2")
+def pool_by_inputs(node: Node) -> LooseShape:
+    return _pooled(node, node.inputs[1].dims(), node.inputs[2].dims())
+
+
+def _spelled_out(node: Node, value: Value) -> LooseShape | None:
+    return same_shape((sizes(value), (None,) * _rank(node)))
+
+
+@shape("Conv2DBackpropInput")
+def transposed_convolution(node: Node) -> LooseShape | None:
+    target, weights, data = node.inputs
+    space = sizes(target)
+    if space is not None and len(space) == 2:
+        return _image(node, ranked(data, 4)[0], space, ranked(weights, 4)[2])
+    return _spelled_out(node, target)
+
+
+@shape("Conv3DBackpropInputV2", "DepthwiseConv2dNativeBackpropInput", "AvgPoolGrad")
+def input_gradient(node: Node) -> LooseShape | None:
+    return _spelled_out(node, node.inputs[0])
+
+
+@shape("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "DepthwiseConv2dNativeBackpropFilter")
+def filter_gradient(node: Node) -> LooseShape | None:
+    return _spelled_out(node, node.inputs[1])
