@@ -1,1 +1,20 @@
-"""A constant-folding optimizer for TensorFlow models."""
+"""A constant-folding optimizer for TensorFlow models that does not need TensorFlow."""
+
+from typing import TYPE_CHECKING, Any
+
+from graphfold.errors import GraphfoldError
+
+if TYPE_CHECKING:
+    from graphfold.api import Result, optimize
+
+__all__ = ["GraphfoldError", "Result", "optimize"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    # Imported late, so that the command can set NumPy up before it loads.
+    if name in __all__:
+        from graphfold import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'graphfold' has no attribute {name!r}")

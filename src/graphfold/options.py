@@ -34,8 +34,6 @@ class Settings:
         self.exclude_nodes: tuple[str, ...] = ()
         # The result may be trained further, so whatever shapes its gradients stays.
         self.trainable = False
-        # Stop after this many edits. The graph is valid after each, so a fault can be bisected.
-        self.step_limit: int | None = None
         # Evaluates a pure node that has no NumPy kernel, within a number of bytes, or refuses.
         self.fallback_kernel: Callable[[Node, list[Tensor], int], list[Tensor]] | None = None
         self.on_progress: Callable[[str], None] | None = None

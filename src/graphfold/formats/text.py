@@ -15,6 +15,12 @@ def looks_like_text(data: Buffer) -> bool:
     return not _CONTROL_BYTES.search(data[:4096])
 
 
+def first_field(data: Buffer) -> str:
+    """The name of a text message's first field."""
+    match = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+(\w+)", data)
+    return match[1].decode() if match else ""
+
+
 def to_binary(data: Buffer, message_name: str) -> bytes:
     from google.protobuf import text_format
 

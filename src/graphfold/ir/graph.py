@@ -275,7 +275,8 @@ def typed_attrs(op: str, inputs: Sequence[DType], attrs: dict[str, Any]) -> Attr
 
 
 class Graph:
-    def __init__(self) -> None:
+    def __init__(self, name: str = "") -> None:
+        self.name = name  # Of its function; empty for the top graph.
         self._nodes: list[Node] = []
 
     def __iter__(self) -> Iterator[Node]:
@@ -315,11 +316,13 @@ class Graph:
         if node.controls:
             node.set_controls(())
 
+    def needed(self) -> set[Node]:
+        return ancestors(node for node in self.nodes if node.kept)
+
     def prune(self) -> list[Node]:
         """Remove, and return, the nodes that no kept node needs."""
-        nodes = self.nodes
-        needed = ancestors(node for node in nodes if node.kept)
-        unneeded = [node for node in nodes if node not in needed]
+        needed = self.needed()
+        unneeded = [node for node in self._nodes if node not in needed]
         for node in unneeded:
             self.remove(node)
         return unneeded

@@ -42,16 +42,9 @@ class Body:
         node.outputs.append(Value(node, 0, dtype))
         return node
 
-    def copy(self) -> Body:
-        body = Body()
-        twins = copy_nodes(self.graph.nodes, body.graph)
-        for node, twin in twins.items():
-            twin.kept, twin.is_new = node.kept, node.is_new
-        body.arguments = [twins[node] for node in self.arguments]
-        body.results = [twins[node] for node in self.results]
-        body.control_results = [twins[node] for node in self.control_results]
-        body.resource_ids = {twins[n]: id for n, id in self.resource_ids.items() if n.alive}
-        return body
+    def await_instead(self, result: Node) -> None:
+        """Have a result that is dropped still be computed, for the side effects behind it."""
+        self.add_end(CONTROL_RESULT, result.name).add_control(result.inputs[0].node)
 
 
 class Function:
@@ -77,14 +70,8 @@ class Function:
     def body(self) -> Body:
         if self._body is None:
             self._body = self._load()
+            self._body.graph.name = self.name
         return self._body
-
-    def copy(self, name: str) -> Function:
-        body = self.body.copy()
-        twin = Function(name, lambda: body)
-        twin._body, twin.attrs, twin.is_stateful = body, self.attrs, self.is_stateful
-        twin.signature_extra, twin.extra = self.signature_extra, self.extra
-        return twin
 
 
 class Program:
@@ -142,19 +129,12 @@ class Program:
             del counts[op]
         return counts
 
-    def free_function_name(self, wish: str) -> str:
-        name, suffix = wish, 0
-        while name in self.functions:
-            suffix += 1
-            name = f"{wish}_{suffix}"
-        return name
 
-
-def copy_nodes(nodes: Iterable[Node], target: Graph, prefix: str = "") -> dict[Node, Node]:
+def copy_nodes(nodes: Iterable[Node], target: Graph) -> dict[Node, Node]:
     """Copy nodes, which read only each other, into `target`. Returns each one's twin."""
     twins = {}
     for node in nodes:
-        twin = Node(prefix + node.name, node.op, node.attrs, node.signature, node.device)
+        twin = Node(node.name, node.op, node.attrs, node.signature, node.device)
         twin.outputs = [Value(twin, v.port, v.dtype, v.is_ref) for v in node.outputs]
         twin.extra, twin.port_names, twin.pinned = node.extra, node.port_names, node.pinned
         twin.is_new = True

@@ -118,6 +118,11 @@ class Effects:
                 node.signature is None or node.signature.takes_ref
             )
 
+    def same_as(self, earlier: "Effects") -> bool:
+        return (self.assigns_refs, self.assigns_resources, self.any_visible) == (
+            (earlier.assigns_refs, earlier.assigns_resources, earlier.any_visible)
+        )
+
     def of(self, node: Node) -> Effect:
         effect = _effect_of_op(node.op)
         if effect is Effect.VISIBLE:

@@ -180,7 +180,8 @@ def _mark_demand(nodes: list[Node], has_loops: bool) -> None:
         return
     for node in nodes:
         node.demand = 0
-    if len(roots) < 2:
+    defaults = [node for node in nodes if node.op == "PlaceholderWithDefault"]
+    if len(roots) < 2 and all(v.op == "Const" for node in defaults for v in node.inputs):
         return
     for index, node in enumerate(roots):
         node.demand = 1 << index
@@ -188,7 +189,8 @@ def _mark_demand(nodes: list[Node], has_loops: bool) -> None:
     while changed:
         changed = False
         for node in reversed(nodes):
-            for source in node.sources():
+            # What computes a default does not run when the placeholder is fed.
+            for source in () if node.op == "PlaceholderWithDefault" else node.sources():
                 if node.demand & ~source.demand:
                     source.demand |= node.demand
                     changed |= has_loops and source.order > node.order

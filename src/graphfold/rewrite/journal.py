@@ -27,7 +27,10 @@ class Journal:
     def __init__(self, step_limit: int | None = None) -> None:
         self.edits: list[Edit] = []
         self.warnings: list[str] = []
+        self.unneeded: list[Node] = []  # Of the top graph: no output ever depended on them.
+        self.dropped_functions: list[str] = []
         self.function = ""  # The one being rewritten.
+        # The graph is valid after each edit, so a fault can be found by bisecting on this.
         self.step_limit = step_limit
         self._refused: dict[tuple[Node, str], Refused] = {}
 

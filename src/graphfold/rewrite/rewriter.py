@@ -164,7 +164,8 @@ class Rewriter:
                 outcome = outcome or f"= {operand.name}"
         if is_whole and not node.is_read() and (node.kept or node.waiters):
             outcome = self._stand_in(node, operands, values) or outcome
-        self.release([node])
+        if outcome or not (node.waiters or node.is_read()):
+            self.release([node])
         return outcome
 
     def _redirect(self, old: Value, new: Value, controls: list[Node]) -> bool:
@@ -249,7 +250,7 @@ class Rewriter:
         return [source if isinstance(source, Node) else self._anchor(source) for source in found]
 
     def _anchor(self, value: Value) -> Node:
-        """A node to wait for in place of reading `value`. A Switch does not tell its sides apart."""
+        """A node to wait for in place of reading `value`. A Switch has two sides."""
         switch = value.node
         if switch.op not in SWITCHES:
             return switch

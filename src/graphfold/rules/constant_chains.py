@@ -44,7 +44,7 @@ def _split(
     node: Node, ops: tuple[str, ...], found: list[Array], negated: bool, depth: int = _DEEPEST
 ) -> _Rest | None:
     """Move the constants under `node` to `found`, with their signs, and return what is left."""
-    rests = []
+    rests: list[_Rest] = []
     for index, value in enumerate(node.inputs):
         sign = negated != (node.op == "Sub" and index == 1)
         inner = private(value, *ops) if depth else None

@@ -45,9 +45,11 @@ def gradient_marks(node: Node, context: Context) -> Replacement:
 
 @rule("Identity")
 def absorb_identity(node: Node, context: Context) -> Replacement:
-    """An `Identity` that must stay, for its name or control edges, becomes the op before it."""
+    """An `Identity` that must stay for its control edges becomes the op before it."""
     value = node.inputs[0]
     source = value.node
+    if not node.controls:
+        return None
     if not value.is_private or len(source.outputs) != 1 or source.waiters or source.invalid:
         return None
     if source.op in CONTROL_FLOW or source.op in ("Const", "Identity") or value.is_ref:

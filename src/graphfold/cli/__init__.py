@@ -1,0 +1,57 @@
+"""The command line. Each command is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from graphfold import __version__
+from graphfold.errors import GraphfoldError
+
+COMMANDS = {
+    "optimize": "fold constants, remove what does nothing, and write the result",
+}
+BAD_INPUT = 1
+
+
+def main(arguments: Sequence[str]) -> int:
+    """Run a command, and return its exit status."""
+    parser = argparse.ArgumentParser(
+        "graphfold", description="Optimize TensorFlow models without TensorFlow."
+    )
+    parser.add_argument("--version", action="version", version=f"graphfold {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name in arguments[:1]:  # The other commands need not be imported.
+            module = importlib.import_module(f"graphfold.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    try:
+        parsed = parser.parse_args(_with_shapes_attached(arguments))
+        status: int = parsed.run(parsed)
+    except SystemExit as stop:
+        return int(stop.code or 0)
+    except GraphfoldError as error:
+        return _fail(str(error))
+    except MemoryError:
+        return _fail("out of memory. Free some, or lower --max-growth and --max-const-size.")
+    return status
+
+
+def _fail(message: str) -> int:
+    from graphfold.report.terminal import printable
+
+    print("graphfold: error:", *map(printable, message.split("\n")), file=sys.stderr)
+    return BAD_INPUT
+
+
+def _with_shapes_attached(arguments: Sequence[str]) -> list[str]:
+    """argparse would take the shape `-1,224,224,3` for a flag."""
+    words: list[str] = []
+    for word in arguments:
+        if words[-1:] == ["--input-shape"] and word.startswith("-1"):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    return words

@@ -1,0 +1,87 @@
+"""The flags that say how to optimize, which several commands share."""
+
+import argparse
+from typing import Any
+
+from graphfold.errors import GraphfoldError
+from graphfold.request import EVERY_INPUT
+
+_MODEL = "a binary or text GraphDef, a .meta file or a SavedModel folder"
+# Each flag's group, name, placeholder and help. One without a placeholder is a switch.
+_FLAGS = {
+    "inputs and outputs": (
+        ("outputs", "A,B:1", "what must be computed (default: signatures, else unread nodes)"),
+        ("keep-all", "", "remove no node: each keeps its name and folds in place"),
+        ("inputs", "A,B:1", "all that will be fed; an inner tensor becomes an input"),
+        ("input-shape", "NAME=1,224,224,3", "fix a shape; -1 or ? is unknown, [] is a scalar"),
+        ("set", "NAME=VALUE", "pin an input to a JSON value, such as false or [1,2]"),
+    ),
+    "what may change": (
+        ("math", "LEVEL", "exact, default (rounding may differ) or fast (NaN and infinity too)"),
+        ("exclude-op", "OP", "leave nodes of this op as they are"),
+        ("exclude-node", "GLOB", "leave nodes with such a name as they are"),
+        ("skip", "RULE", "turn off a rule"),
+        ("max-growth", "SIZE", "bytes that one fold may add (default: 32K)"),
+        ("max-const-size", "SIZE", "no new constant reaches this size (default: 10M)"),
+        ("dense-constants", "", "store every value, for readers such as OpenCV"),
+        ("tf-kernels", "", "have TensorFlow compute pure ops that lack a NumPy kernel"),
+    ),
+    "variables and SavedModels": (
+        ("freeze", "", "turn variables that the outputs only read into constants"),
+        ("checkpoint", "PREFIX", "freeze a .meta file or GraphDef with these values"),
+        ("signature", "KEY", "keep only this signature"),
+        ("tags", "A,B", "choose the graph with these tags"),
+    ),
+}
+_SINGLE = ("math", "max-growth", "max-const-size", "checkpoint")
+
+
+def add_model(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help=_MODEL)
+
+
+def add_optimize_flags(parser: argparse.ArgumentParser) -> None:
+    for title, flags in _FLAGS.items():
+        group = parser.add_argument_group(title)
+        for name, placeholder, summary in flags:
+            if placeholder:
+                action = "store" if name in _SINGLE else "append"
+                group.add_argument(f"--{name}", action=action, metavar=placeholder, help=summary)
+            else:
+                group.add_argument(f"--{name}", action="store_true", help=summary)
+
+
+def keywords(parsed: argparse.Namespace) -> dict[str, Any]:
+    """The flags that were given, as keywords of `graphfold.optimize`."""
+    names = [name.replace("-", "_") for flags in _FLAGS.values() for name, _, _ in flags]
+    given = {name: value for name in names if (value := getattr(parsed, name)) is not None}
+    if "input_shape" in given:
+        texts = [text if "=" in text else f"{EVERY_INPUT}={text}" for text in given["input_shape"]]
+        given["input_shape"] = assignments(texts, "--input-shape")
+    if "set" in given:
+        pairs = assignments(given["set"], "--set")
+        given["set"] = {name: _parse_value(name, text) for name, text in pairs.items()}
+    return given
+
+
+def assignments(texts: list[str], flag: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            raise GraphfoldError(f"{flag}: {text!r} has no '='. Write it as NAME=VALUE.")
+        if pairs.setdefault(name, value) != value:
+            raise GraphfoldError(f"{flag} is given twice for {name or 'every input'!r}. Keep one.")
+    return pairs
+
+
+def _parse_value(name: str, text: str) -> Any:
+    import json
+
+    try:
+        return json.loads({"True": "true", "False": "false"}.get(text, text))
+    except (ValueError, RecursionError):
+        raise GraphfoldError(
+            f"--set: the value of {name!r}, {text!r:.60}, is not JSON. "
+            """Write it as false, 1.0, [1,2] or '"text"'."""
+        ) from None

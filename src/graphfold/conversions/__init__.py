@@ -1,0 +1,1 @@
+"""From a model in one format to the optimized model in the same or another."""

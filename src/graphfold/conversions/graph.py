@@ -1,0 +1,43 @@
+"""A graph in, a GraphDef out."""
+
+from graphfold.conversions.run import Optimized, Run
+from graphfold.errors import GraphfoldError
+from graphfold.formats import files, graphdef, text, wire
+from graphfold.formats.sources import GRAPH_DEF
+from graphfold.ir.program import Program
+from graphfold.passes.ends import Ends
+from graphfold.passes.finish import drop_recorded_shapes
+from graphfold.passes.prepare import prepare
+
+
+class OptimizedGraph(Optimized):
+    kind = GRAPH_DEF
+
+    def __init__(self, program: Program, ends: Ends, dense_limit: int = 0) -> None:
+        self.programs, self.ends = [program], ends
+        self._pieces = graphdef.encode(program, dense_limit)
+        if self.size() > wire.LARGEST_MESSAGE:
+            raise GraphfoldError(
+                f"the result would take {self.size():,} bytes, and a GraphDef holds at most "
+                "2 GiB. Write a SavedModel instead: give a folder as OUT."
+            )
+
+    def size(self) -> int:
+        return wire.length(self._pieces)
+
+    def message(self) -> bytes:
+        return wire.join(self._pieces)
+
+    def write(self, path: str) -> None:
+        if path.lower().endswith(".pbtxt"):
+            files.write_file(path, [text.from_binary(self.message(), "GraphDef")])
+        else:
+            files.write_file(path, self._pieces)
+
+
+def optimize_graph(run: Run) -> Optimized:
+    program = run.take_in(run.source.decode())
+    ends = prepare(program, run.request, run.journal)
+    run.optimize(program)
+    drop_recorded_shapes(program)
+    return OptimizedGraph(program, ends, run.dense_limit)

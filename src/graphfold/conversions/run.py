@@ -1,0 +1,90 @@
+"""What every conversion starts from and ends with."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable
+
+from graphfold.errors import GraphfoldError
+from graphfold.formats.sources import Source
+from graphfold.ir.program import Program
+from graphfold.options import Settings
+from graphfold.passes.ends import Ends
+from graphfold.passes.input_shapes import certain_failures
+from graphfold.passes.pipeline import check_rule_names, optimize_program
+from graphfold.request import Request
+from graphfold.rewrite.journal import Journal
+from graphfold.rewrite.loops import find_invariant_shapes
+
+
+class Run:
+    """One optimization of one model."""
+
+    def __init__(
+        self,
+        source: Source,
+        request: Request,
+        step_limit: int | None = None,
+        on_progress: Callable[[str], None] | None = None,
+    ) -> None:
+        check_rule_names(request.skip)
+        self.source = source
+        self.request = request
+        self.journal = Journal(step_limit)
+        self.ops_before: Counter[str] = Counter()
+        self.bytes_before = len(source.data)
+        self.hints: list[str] = []  # Flags that would gain more.
+        self.settings = settings = Settings()
+        settings.math, settings.dense_constants = request.math, request.dense_constants
+        settings.exclude_ops, settings.exclude_nodes = request.exclude_ops, request.exclude_nodes
+        settings.skip, settings.on_progress = frozenset(request.skip), on_progress
+        if request.max_growth is not None:
+            settings.max_growth, settings.total_growth = request.max_growth, None
+        if request.max_const_size is not None:
+            settings.max_const_size = request.max_const_size
+
+    @property
+    def dense_limit(self) -> int:
+        """Constants under this many bytes are written with every value."""
+        return self.settings.max_const_size if self.settings.dense_constants else 0
+
+    def take_in(self, program: Program) -> Program:
+        """Note a program of the model, as it was read."""
+        self.ops_before += program.op_counts()
+        return program
+
+    def optimize(self, program: Program) -> None:
+        """Optimize a program whose ends have been prepared."""
+        optimize_program(program, self.settings, self.journal)
+        if self.request.input_shapes:
+            self._check_input_shapes(program)
+
+    def _check_input_shapes(self, program: Program) -> None:
+        failures = certain_failures(program)
+        if not failures:
+            return
+        original = self.source.decode()
+        find_invariant_shapes(original.graph)
+        earlier = certain_failures(original)
+        for name, failure in failures.items():
+            if name not in earlier:
+                raise GraphfoldError(f"--input-shape: with these sizes, {failure}.")
+
+
+class Optimized(ABC):
+    """An optimized model that is ready to be written."""
+
+    kind: str
+    programs: list[Program]  # One for each MetaGraph.
+    ends: Ends  # As they are named in the first program.
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes that it takes in binary form."""
+
+    @abstractmethod
+    def message(self) -> bytes:
+        """The binary GraphDef, MetaGraphDef or SavedModel."""
+
+    @abstractmethod
+    def write(self, path: str) -> None:
+        """Write it whole or not at all."""

@@ -1,0 +1,151 @@
+"""Tell what a model is by its content, whatever its name says."""
+
+import os
+from typing import Any, NamedTuple
+
+from graphfold.errors import GraphfoldError
+from graphfold.formats import files, graphdef, text, wire
+from graphfold.formats.wire import WireError
+from graphfold.ir.attrs import Buffer
+from graphfold.ir.program import Program
+
+GRAPH_DEF, META_GRAPH, SAVED_MODEL = "graphdef", "metagraph", "saved_model"
+MESSAGES = {GRAPH_DEF: "GraphDef", META_GRAPH: "MetaGraphDef", SAVED_MODEL: "SavedModel"}
+
+_EXPORT = "Load it in Keras, write a SavedModel with model.export(), and give that folder."
+_CONVERT_LATER = "Optimize the TensorFlow model that it was made from, then convert that."
+# Other files that get mistaken for models: where their mark is, the mark, and what to say.
+_FOREIGN = (
+    (0, b"version https://git-lfs", "a Git LFS pointer. Fetch the model with `git lfs pull`."),
+    (0, b"\x89HDF", f"a Keras HDF5 file. {_EXPORT}"),
+    (0, b"PK\x03\x04", f"a zip archive. Unpack it; or, if it is a .keras file: {_EXPORT}"),
+    (0, b"\x1f\x8b", "a gzip archive. Unpack it first."),
+    (4, b"TFL3", f"a TFLite model. {_CONVERT_LATER}"),
+    (0, b"\xff\xfe", "UTF-16 text. Save it again as UTF-8."),
+    (0, b"\xfe\xff", "UTF-16 text. Save it again as UTF-8."),
+    (0, b"model_checkpoint_path", "a checkpoint's state file. Give the .meta file beside it."),
+)
+_TABLE_MARK = bytes.fromhex("57fb808b247547db")
+
+
+class Source(NamedTuple):
+    kind: str
+    data: Buffer  # The binary message.
+    label: str  # What an error calls it.
+    path: str = ""  # The file that holds the message, if there is one.
+    is_text: bool = False
+
+    def graph_data(self) -> Buffer:
+        """The GraphDef; of a SavedModel, that of its first MetaGraph."""
+        data = self.data
+        for _ in range(list(MESSAGES).index(self.kind)):
+            data = next((part for tag, part, _ in wire.fields(data) if tag == 2 << 3 | 2), b"")
+        return data
+
+    def decode(self, data: Buffer | None = None) -> Program:
+        """Read this model's graph, or `data`, which is one of its GraphDefs."""
+        try:
+            program = graphdef.decode(self.graph_data() if data is None else data)
+        except WireError as error:
+            raise self.damaged(error) from None
+        except GraphfoldError as error:
+            raise GraphfoldError(f"in {self.label}, {error}") from None
+        if not program.graph.nodes:
+            raise GraphfoldError(f"{self.label} holds no nodes. Export the model again.")
+        return program
+
+    def damaged(self, error: WireError) -> GraphfoldError:
+        return GraphfoldError(
+            f"{self.label} is cut off, damaged or no TensorFlow model: {error}. "
+            "Copy or export it again."
+        )
+
+
+def open_model(model: Any) -> Source:
+    """`model` is a path, the bytes of a file, or a protobuf message."""
+    if isinstance(model, str | os.PathLike):
+        path = _model_file(os.fspath(model))
+        return _identify(files.map_file(path), repr(path), path)
+    if hasattr(model, "SerializeToString"):
+        return _identify(model.SerializeToString(deterministic=True), "the model")
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _identify(bytes(model), "the model")
+    raise GraphfoldError(
+        f"the model is a {type(model).__name__}. Give a path, bytes or a GraphDef."
+    )
+
+
+def kind_for(path: str) -> str:
+    """The format that an output's name asks for."""
+    extension = os.path.splitext(path)[1].lower()
+    return {".pb": GRAPH_DEF, ".pbtxt": GRAPH_DEF, ".meta": META_GRAPH}.get(extension, SAVED_MODEL)
+
+
+def _model_file(path: str) -> str:
+    if not os.path.isdir(path):
+        return path
+    for name in ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb"):
+        if os.path.isfile(file := os.path.join(path, name)):
+            return file
+    raise GraphfoldError(
+        f"the folder {path!r} has no saved_model.pb. Give a SavedModel's folder, or a graph's file."
+    )
+
+
+def _identify(data: Buffer, label: str, path: str = "") -> Source:
+    if not data:
+        raise GraphfoldError(f"{label} is empty. Copy or export the model again.")
+    for start, mark, description in _FOREIGN:
+        if data[start : start + len(mark)] == mark:
+            raise GraphfoldError(f"{label} is {description}")
+    if data[-8:] == _TABLE_MARK:
+        raise GraphfoldError(
+            f"{label} is a checkpoint, which has no graph. "
+            "Give the .meta file or GraphDef as the model, and this with --checkpoint."
+        )
+    if path.endswith(".cpb"):
+        raise GraphfoldError(
+            f"{label} is a chunked SavedModel, which graphfold cannot read. "
+            "Save the model again without experimental_image_format."
+        )
+    if not text.looks_like_text(data):
+        source = Source(GRAPH_DEF, memoryview(data), label, path)
+        try:
+            return source._replace(kind=_binary_kind(source))
+        except WireError as error:
+            raise source.damaged(error) from None
+    kind = _text_kind(data)
+    try:
+        return Source(kind, memoryview(text.to_binary(data, MESSAGES[kind])), label, path, True)
+    except GraphfoldError as error:
+        raise GraphfoldError(f"cannot read {label}: {error}") from None
+
+
+def _text_kind(data: Buffer) -> str:
+    field = text.first_field(data)
+    if field in ("saved_model_schema_version", "meta_graphs"):
+        return SAVED_MODEL
+    return META_GRAPH if field in ("meta_info_def", "graph_def") else GRAPH_DEF
+
+
+def _binary_kind(source: Source) -> str:
+    """A MetaGraphDef's second field holds nodes, where a GraphDef's holds functions."""
+    tags = set()
+    for tag, value, _ in wire.fields(source.data):
+        tags.add(tag)
+        if 1 << 3 in tags and tag >> 3 in (7, 8):
+            raise GraphfoldError(f"{source.label} is an ONNX model. {_CONVERT_LATER}")
+        if tag == 1 << 3 | 2 and _is_node(value):
+            break
+        if tag == 2 << 3 | 2 and 1 << 3 not in tags:
+            if any(key == 1 << 3 | 2 and _is_node(part) for key, part, _ in wire.fields(value)):
+                return META_GRAPH
+        if tag == 2 << 3 | 2 and 1 << 3 in tags and value[:1] in (b"\x0a", b"\x12"):
+            return SAVED_MODEL
+    return GRAPH_DEF
+
+
+def _is_node(data: Buffer) -> bool:
+    """Whether a message has a name and an op, unlike a MetaInfoDef or a FunctionDef."""
+    parts = {tag: value for tag, value, _ in wire.fields(data) if tag in (1 << 3 | 2, 2 << 3 | 2)}
+    return len(parts) == 2 and bytes(parts[2 << 3 | 2][:1000]).replace(b"_", b"a")[:1].isalpha()

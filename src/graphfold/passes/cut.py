@@ -1,0 +1,166 @@
+"""Make inner tensors inputs, and inputs constants."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from graphfold.errors import GraphfoldError
+from graphfold.ir import dtypes
+from graphfold.ir.attrs import Attrs, ShapeAttr
+from graphfold.ir.graph import (
+    ENTERS,
+    EXITS,
+    PLACEHOLDERS,
+    Graph,
+    Node,
+    Value,
+    redirect,
+    typed_attrs,
+)
+from graphfold.ir.tensor import Tensor
+
+_UNKNOWN_SHAPE = ShapeAttr(None)
+
+
+def cut_at(graph: Graph, values: Iterable[Value]) -> list[Value]:
+    """Make tensors inputs under their old names, and return those inputs.
+
+    A new input has an unknown shape: TensorFlow lets any tensor be fed in place of an inner one.
+    """
+    fed = list(dict.fromkeys(values))
+    inner = [value for value in fed if value.op not in PLACEHOLDERS]
+    _check_feedable(graph, inner)
+    by_node: dict[Node, list[Value]] = {}
+    for value in inner:
+        by_node.setdefault(value.node, []).append(value)
+    for node, ports in by_node.items():
+        if len(node.outputs) == 1:
+            node.become(
+                "Placeholder", (), Attrs({"dtype": ports[0].dtype, "shape": _UNKNOWN_SHAPE})
+            )
+            node.set_controls(())
+            node.output.declared = None
+        else:
+            _cut_ports(graph, node, ports)
+    for value in fed:
+        value.kept = value.node.kept = True
+    return fed
+
+
+def _check_feedable(graph: Graph, values: list[Value]) -> None:
+    depths: dict[Node, int] = {}
+    if values and any(node.op in ENTERS for node in graph):
+        for node in graph.sort():
+            outer = max((depths.get(source, 0) for source in node.sources()), default=0)
+            depths[node] = outer + (node.op in ENTERS) - (node.op in EXITS)
+    for value in values:
+        if depths.get(value.node):
+            raise GraphfoldError(
+                f"--inputs: {value.name!r} is inside a loop, where nothing can be fed. "
+                "Name a tensor before or after the loop."
+            )
+        if value.dtype is dtypes.UNKNOWN:
+            raise GraphfoldError(
+                f"--inputs: the type of {value.name!r} is unknown, since {value.op} is no "
+                "standard op. Name a tensor that a standard op reads or writes."
+            )
+
+
+def _cut_ports(graph: Graph, node: Node, fed: list[Value]) -> None:
+    """A placeholder has one port, so an `IdentityN` of placeholders takes the node's name.
+
+    TensorFlow does not run it as long as only ports that are fed are read.
+    """
+    original = graph.append(Node(f"{node.name}/uncut", node.op, node.attrs, node.signature))
+    original.is_new, original.device, original.extra = True, node.device, node.extra
+    original.outputs = [Value(original, v.port, v.dtype, v.is_ref) for v in node.outputs]
+    original.set_inputs(node.inputs)
+    original.set_controls(node.controls)
+    for value, twin in zip(node.outputs, original.outputs):
+        if value not in fed:
+            redirect(value, twin)
+    fetched = [value for value in node.outputs if value.kept and value not in fed]
+    for waiter in list(node.waiters):
+        waiter.remove_control(node)
+        if fetched or original.is_read():
+            waiter.add_control(original)
+
+    slots = []
+    for value in node.outputs[: max(value.port for value in fed + fetched) + 1]:
+        name, twin = f"{node.name}/port_{value.port}", original.outputs[value.port]
+        dtype = dtypes.FLOAT32 if value.dtype is dtypes.UNKNOWN else value.dtype
+        if value in fetched:
+            slots.append(twin)
+        elif fetched:  # Then the IdentityN does run.
+            slot = graph.add(name, "PlaceholderWithDefault", [twin], shape=_UNKNOWN_SHAPE)
+            slots.append(slot.output)
+        else:
+            slots.append(graph.add(name, "Placeholder", dtype=dtype, shape=_UNKNOWN_SHAPE).output)
+    node.become("IdentityN", slots, typed_attrs("IdentityN", [slot.dtype for slot in slots], {}))
+    node.set_controls(())
+    node.pinned = True
+    if not fetched and not original.is_read():
+        graph.remove(original)
+
+
+def close_other_inputs(graph: Graph, inputs: list[Value]) -> list[Value]:
+    """Give unlisted placeholders their defaults. Returns those that are needed and have none."""
+    listed = {value.node for value in inputs}
+    slots = {slot.node for node in listed if node.op == "IdentityN" for slot in node.inputs}
+    others = [n for n in graph if n.op in PLACEHOLDERS and n not in listed and n not in slots]
+    for node in others:
+        if node.op == "PlaceholderWithDefault" and node.signature is not None:
+            node.become("Identity", node.inputs, Attrs({"T": node.output.dtype}))
+            node.output.declared = None
+    missing = [node for node in others if node.op in PLACEHOLDERS and node.outputs]
+    needed = graph.needed() if missing else set()
+    return [node.output for node in missing if node in needed]
+
+
+def pin_value(graph: Graph, value: Value, given: Any) -> None:
+    """Put a constant in a tensor's place."""
+    tensor, node = _as_tensor(value, given), value.node
+    if len(node.outputs) == 1:
+        node.become_constant(tensor)
+        node.set_controls(())
+        value.declared = None
+    elif value.kept:
+        raise GraphfoldError(f"--set: {value.name!r} is also an output. Drop it from --outputs.")
+    else:
+        redirect(value, graph.add_constant(f"{node.name}/port_{value.port}", tensor).output)
+
+
+def _as_tensor(value: Value, given: Any) -> Tensor:
+    dtype, declared = value.dtype, value.declared
+    problem = f"--set: {value.node.name!r} takes {dtype}"
+    elements = np.array(given, object)
+    items = [item.item() if isinstance(item, np.generic) else item for item in elements.flat]
+    if dtype is dtypes.STRING:
+        items = [item.encode() if isinstance(item, str) else item for item in items]
+    for item in items:
+        if not _fits(item, dtype):
+            raise GraphfoldError(f"{problem}, which cannot hold {item!r:.60}.")
+    if declared is not None and (
+        len(declared) != elements.ndim
+        or any(size not in (None, actual) for size, actual in zip(declared, elements.shape))
+    ):
+        wanted = ", ".join("?" if size is None else str(size) for size in declared)
+        raise GraphfoldError(
+            f"{problem}[{wanted}], but the value has shape {list(elements.shape)}."
+        )
+    return Tensor.of(np.array(items, dtype.numpy).reshape(elements.shape), dtype)
+
+
+def _fits(item: Any, dtype: dtypes.DType) -> bool:
+    if dtype is dtypes.STRING:
+        return isinstance(item, bytes)
+    if not isinstance(item, int | float) or not dtype.has_values:
+        return False
+    if dtype is dtypes.BOOL:
+        return item in (0, 1)
+    if dtype.numpy.kind in "iu":
+        limits = np.iinfo(dtype.numpy)
+        return bool(limits.min <= item <= limits.max) and item == int(item)
+    is_sized = dtype.is_float or dtype.is_complex
+    return is_sized and not float(dtype.limits.max) < abs(item) < float("inf")

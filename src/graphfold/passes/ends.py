@@ -1,0 +1,70 @@
+"""Choose what a graph is fed and what it must compute."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from graphfold.errors import GraphfoldError, did_you_mean
+from graphfold.formats.node_reader import output_of, split_port
+from graphfold.ir.graph import PLACEHOLDERS, Graph, Node, Value
+
+
+class Ends(NamedTuple):
+    """The names by which a graph is used: `node:0` for a tensor, `node` for an op without any."""
+
+    inputs: list[str]
+    outputs: list[str]
+    guessed: bool = False  # The outputs are the nodes that nothing reads.
+
+
+class Lookup:
+    """Finds what a flag names."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.nodes = graph.by_name()
+
+    def node(self, name: str, flag: str) -> Node:
+        bare = split_port(name.removeprefix("^"))[0]
+        if bare not in self.nodes:
+            raise GraphfoldError(
+                f"{flag}: the graph has no node {bare!r}."
+                + (did_you_mean(bare, self.nodes) or " `graphfold inspect` lists likely names.")
+            )
+        return self.nodes[bare]
+
+    def value(self, name: str, flag: str) -> Value:
+        node = self.node(name, flag)
+        value = output_of(node, split_port(name)[1] or 0)
+        if value is None:
+            ports = f"ports 0 to {len(node.outputs) - 1}" if node.outputs else "no tensors"
+            raise GraphfoldError(f"{flag}: there is no {name!r}; that {node.op} has {ports}.")
+        return value
+
+    def keep(self, name: str, flag: str) -> str:
+        """Have a tensor, or an op without tensors, survive. Returns its full name."""
+        node = self.node(name, flag)
+        node.kept = True
+        if name.startswith("^") or (not node.outputs and split_port(name)[1] is None):
+            return node.name
+        value = self.value(name, flag)
+        value.kept = True
+        return value.name
+
+
+def keep_whole(node: Node) -> None:
+    node.kept = True
+    for value in node.outputs:
+        value.kept = True
+
+
+def unread_nodes(graph: Graph) -> list[Node]:
+    """The likely outputs of a graph."""
+    return [n for n in graph if not (n.is_read() or n.waiters or n.op in PLACEHOLDERS)]
+
+
+def keep_outputs(graph: Graph, lookup: Lookup, names: Sequence[str] | None) -> list[str]:
+    if names is not None:
+        return list(dict.fromkeys([lookup.keep(name, "--outputs") for name in names]))
+    unread = unread_nodes(graph)
+    for node in unread:
+        keep_whole(node)
+    return [name for node in unread for name in [v.name for v in node.outputs] or [node.name]]

@@ -1,0 +1,44 @@
+"""The last touches to the top graph."""
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import PLACEHOLDERS, SWITCHES, Graph, Node, redirect
+from graphfold.ir.program import Program
+from graphfold.rewrite.journal import Journal
+from graphfold.rewrite.registry import step
+
+
+@step
+def name_outputs(graph: Graph, journal: Journal) -> None:
+    """An `Identity` that is there only for its name gives that name to the op before it."""
+    for node in graph:
+        if node.op == "Identity" and node.kept and not journal.is_full and _can_hand_over(node):
+            source = node.inputs[0].node
+            journal.record(source.name, source.op, "name_outputs", f"= {node.name}:0")
+            redirect(node.output, source.output)
+            for waiter in list(node.waiters):
+                waiter.remove_control(node)
+                waiter.add_control(source)
+            graph.remove(node)
+            source.name, source.is_new = node.name, False
+            source.kept = source.output.kept = True
+
+
+def _can_hand_over(identity: Node) -> bool:
+    if identity.pinned or identity.controls or identity.signature is None:
+        return False
+    value = identity.inputs[0]
+    source = value.node
+    if source.kept or source.pinned or source.signature is None or value.port or value.is_ref:
+        return False
+    # State may be found by its node's name, and a Switch cannot be waited for in a side's place.
+    if "shared_name" in source.signature.kinds or value.dtype is dtypes.RESOURCE:
+        return False
+    is_placed_alike = identity.device in ("", source.device)
+    return is_placed_alike and source.op not in SWITCHES and source.op not in PLACEHOLDERS
+
+
+def drop_recorded_shapes(program: Program) -> None:
+    """`_output_shapes` is often stale. It stays where it is the only word on an unknown op."""
+    for node in program.graph:
+        if "_output_shapes" in node.attrs.decoded and node.signature is not None:
+            node.attrs = node.attrs.without("_output_shapes")

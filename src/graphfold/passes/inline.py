@@ -1,0 +1,100 @@
+"""Put function bodies in the place of their calls."""
+
+from graphfold.errors import Refusal
+from graphfold.ir.attrs import NO_ATTRS, Attrs
+from graphfold.ir.graph import ENTERS, Graph, Node, typed_attrs
+from graphfold.ir.program import FUNCTION_ENDS, Function, copy_nodes
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import CALLS
+from graphfold.passes.calls import CallGraph, anchor, passed_values, returns_fit
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import step
+
+_MARKS = ("_noinline", "_Xla", "_xla", "_tpu", "_implements", "api_implements", "_dtensor")
+_NODE_BYTES = 80  # About what a node takes besides its names and tensors.
+
+
+@step
+def inline_calls(calls: CallGraph, context: Context) -> set[Graph]:
+    """A call becomes the function's body, unless that is marked to stay whole or is too large."""
+    journal, edited = context.journal, set()
+    # Callees first, so that no body is copied while it still has calls to inline.
+    for function in reversed(calls.callers_first):
+        sites = [
+            site
+            for site in calls.sites[function]
+            if site.node.op in CALLS or site.node.op == function.name
+            if not site.node.pinned and passed_values(site.node, function) is not None
+            if returns_fit(site.node, function)
+        ]
+        try:
+            if sites:
+                _check(function, [site.node for site in sites], calls, context)
+        except Refusal as refusal:
+            for node, graph in sites:
+                journal.function = graph.name
+                journal.refuse(node, "inline_calls", refusal)
+            continue
+        for node, graph in sites:
+            if not journal.is_full:
+                journal.function = graph.name
+                journal.record(node.name, node.op, "inline_calls", "inlined")
+                inline(node, function, graph)
+                edited.add(graph)
+    return edited
+
+
+def _check(function: Function, nodes: list[Node], calls: CallGraph, context: Context) -> None:
+    for attrs in [function.attrs, *(node.attrs for node in nodes)]:
+        for name, value in attrs.items():
+            if value and (name.startswith(_MARKS) or name in ("executor_type", "config")):
+                raise Refusal(f"it is marked with {name}")
+    body = function.body.graph.nodes
+    for node in body:
+        if node.op in ENTERS:
+            raise Refusal("its loop's frame would no longer be its own")
+        if node.signature and "shared_name" in node.signature.kinds:
+            if not node.attr("shared_name"):
+                raise Refusal(f"the state of {node.name!r} is tied to its place")
+    goes = calls.is_closed(function) and len(nodes) == len(calls.sites[function])
+    copies = len(nodes) - goes
+    if copies and context.settings.trainable:
+        raise Refusal("the function is also used elsewhere", "--freeze")
+    if copies:
+        context.budget.grow(copies * sum(_estimated_bytes(node, context) for node in body))
+
+
+def _estimated_bytes(node: Node, context: Context) -> int:
+    tensor = node.attrs.get("value")
+    names = len(node.name) + sum(len(source.name) for source in node.sources())
+    return _NODE_BYTES + names + (context.budget.size(tensor) if isinstance(tensor, Tensor) else 0)
+
+
+def inline(call: Node, function: Function, graph: Graph) -> None:
+    """The body starts once all the call's inputs are there, and the call ends after all of it.
+
+    The call stays as an `IdentityN` of the results. Rules then remove the edges that mean nothing.
+    """
+    body = function.body
+    start = graph.add(f"{call.name}/start", "NoOp")
+    start.set_controls([*call.controls, *[anchor(graph, value) for value in call.inputs]])
+    twins = copy_nodes(body.graph.nodes, graph)
+    for node, twin in twins.items():
+        twin.device = twin.device or call.device
+        twin.attrs = twin.attrs.without("_class")  # The names in it may be about to change.
+        if not twin.inputs and node.op not in FUNCTION_ENDS:
+            twin.add_control(start)
+    for argument, value in zip(body.arguments, call.inputs):
+        twin = twins[argument]
+        # A call takes a copy of a reference variable, at the moment that it starts.
+        op = "Snapshot" if value.is_ref else "Identity"
+        twin.become(op, [value], Attrs({"T": value.dtype}))
+        twin.add_control(start)
+    results = [twins[end].inputs[0] for end in body.results]
+    awaited = [other for end in body.control_results for other in twins[end].controls]
+    for end in body.results + body.control_results:
+        graph.remove(twins[end])
+    op = ("NoOp", "Identity", "IdentityN")[min(len(results), 2)]
+    types = [value.dtype for value in results]
+    call.become(op, results, typed_attrs(op, types, {}) if results else NO_ATTRS)
+    call.set_controls([start, *awaited])

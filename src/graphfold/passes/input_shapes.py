@@ -1,0 +1,82 @@
+"""Apply `--input-shape`, and tell when the graph cannot run with it."""
+
+from collections.abc import Mapping
+
+from graphfold.errors import GraphfoldError
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import PLACEHOLDERS, Node, Value
+from graphfold.ir.program import Program
+from graphfold.ops.effects import STRUCTURED, Effects
+from graphfold.passes.ends import Lookup
+from graphfold.request import EVERY_INPUT, GivenShape
+from graphfold.rewrite.journal import Journal
+from graphfold.rewrite.needs import Needs
+
+
+def spell_shape(shape: LooseShape | None) -> str:
+    if shape is None:
+        return "[...]"
+    return f"[{','.join(str(dim) if isinstance(dim, int) else '?' for dim in shape)}]"
+
+
+def give_shapes(
+    program: Program,
+    inputs: list[Value],
+    shapes: Mapping[str, GivenShape],
+    lookup: Lookup,
+    journal: Journal,
+) -> None:
+    given = dict.fromkeys(inputs, shapes[EVERY_INPUT]) if EVERY_INPUT in shapes else {}
+    for name, shape in shapes.items():
+        if name != EVERY_INPUT:
+            value = lookup.value(name, "--input-shape")
+            if value not in inputs:
+                raise GraphfoldError(f"--input-shape: {name!r} is no input. List it in --inputs.")
+            given[value] = shape
+    for value, shape in given.items():
+        declared = value.declared
+        change = f"{value.node.name!r} is declared as {spell_shape(declared)}"
+        if declared is not None and len(declared) != len(shape):
+            raise GraphfoldError(
+                f"--input-shape: {change}, so it cannot be {spell_shape(shape)}. "
+                f"Give {len(declared)} sizes, as NAME=SHAPE."
+            )
+        if any(old not in (None, new) for old, new in zip(declared or (), shape)):
+            journal.warn(f"{change}; it becomes {spell_shape(shape)}.")
+            _forget_recorded_shapes(program)
+        value.declared, value.node.stale = shape, True
+        slot = value.node if value.op in PLACEHOLDERS else value.node.inputs[value.port].node
+        slot.attrs = slot.attrs.updated({"shape": ShapeAttr(shape)})
+
+
+def _forget_recorded_shapes(program: Program) -> None:
+    """TensorFlow checks these against the sizes that it infers, and they are now out of date."""
+    for function in program.functions.values():
+        function.attrs = function.attrs.without("_input_shapes")
+    for graph in program.graphs():
+        for node in graph:
+            node.attrs = node.attrs.without("_output_shapes")
+            if node.op in STRUCTURED and "output_shapes" in node.attrs:
+                node.attrs = node.attrs.updated({"output_shapes": ()})
+
+
+def certain_failures(program: Program) -> dict[str, str]:
+    """The nodes, outside any branch, that the facts show must fail; and why."""
+    needs, failures = Needs(Effects(program)), {}
+    for node in program.graph.sort():
+        needs.refresh(node)
+        if (reason := _failure(node)) and not node.needs & needs.gates:
+            failures[node.name] = f"{node.op} {node.name!r} would fail: {reason}"
+    return failures
+
+
+def _failure(node: Node) -> str:
+    if node.op == "Assert" and node.inputs and node.inputs[0].is_all(False):
+        return "its condition is false"
+    if node.op == "PlaceholderWithDefault" and node.inputs:
+        default, declared = node.inputs[0].shape, node.output.declared
+        for ours, theirs in zip(default or (), declared or ()):
+            if isinstance(ours, int) and theirs not in (None, ours):
+                return f"its default has shape {spell_shape(default)}"
+    return node.invalid

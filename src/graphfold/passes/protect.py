@@ -1,0 +1,68 @@
+"""Mark what no rewrite may touch or lose."""
+
+from fnmatch import fnmatchcase
+
+from graphfold.errors import GraphfoldError, did_you_mean
+from graphfold.ir.graph import Graph, Node
+from graphfold.ir.program import CONTROL_RESULT, FUNCTION_ENDS, Body, Program
+from graphfold.ir.signatures import signature_of, standard_ops
+from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects
+from graphfold.options import Settings
+from graphfold.rewrite.journal import Journal
+
+# Converters read the ranges of a quantized model from these.
+_QUANTIZATION = ("FakeQuant", "QuantizeAndDequantize")
+
+
+def check_exclusions(program: Program, settings: Settings, journal: Journal) -> None:
+    """A mistyped exclusion would silently protect nothing."""
+    if not settings.exclude_ops and not settings.exclude_nodes:
+        return
+    nodes = [node for graph in program.graphs() for node in graph]
+    ops, names = {node.op for node in nodes}, [node.name for node in nodes]
+    for pattern in settings.exclude_ops:
+        known = [*ops] if signature_of(pattern) else [*sorted(ops), *standard_ops()]
+        if not signature_of(pattern) and not any(fnmatchcase(op, pattern) for op in known):
+            raise GraphfoldError(
+                f"--exclude-op: {pattern!r} is no op of TensorFlow's or of this model's."
+                + did_you_mean(pattern, known)
+            )
+    for pattern in settings.exclude_nodes:
+        if not any(fnmatchcase(name, pattern) for name in names):
+            journal.warn(
+                f"--exclude-node: no node matches {pattern!r}.{did_you_mean(pattern, names)}"
+            )
+
+
+def pin_nodes(graph: Graph, settings: Settings) -> None:
+    excluded: dict[str, bool] = {}
+    for node in graph:
+        op = node.op
+        if op not in excluded:
+            excluded[op] = op not in FUNCTION_ENDS and (
+                op.startswith(_QUANTIZATION)
+                or any(fnmatchcase(op, pattern) for pattern in settings.exclude_ops)
+            )
+        if excluded[op] or _has_own_meaning(node, settings):
+            node.pinned = True
+        elif settings.exclude_nodes and op not in FUNCTION_ENDS:
+            node.pinned |= any(fnmatchcase(node.name, glob) for glob in settings.exclude_nodes)
+        if op in IN_PLACE and node.inputs:  # It overwrites that buffer, which must not be shared.
+            node.inputs[0].node.pinned = True
+
+
+def _has_own_meaning(node: Node, settings: Settings) -> bool:
+    """Whether a node asks for another kernel or gradient than its op's."""
+    attrs = node.attrs.decoded
+    return "_kernel" in attrs or (
+        settings.trainable and "_gradient_op_type" in attrs and node.op not in CALLS
+    )
+
+
+def await_side_effects(body: Body, effects: Effects) -> None:
+    """TensorFlow runs a function's stateful nodes even if no result depends on them."""
+    needed = body.graph.needed()
+    for node in body.graph:
+        is_stateful = node.signature is None or node.signature.is_stateful
+        if node not in needed and is_stateful and effects.of(node) is Effect.VISIBLE:
+            body.add_end(CONTROL_RESULT, node.name).add_control(node)

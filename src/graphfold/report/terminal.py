@@ -1,0 +1,84 @@
+"""The summary that a run prints."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from graphfold.passes.input_shapes import spell_shape
+from graphfold.report.data import Report
+
+_MOST_ENDS = 12
+_MOST_OPS = 10
+
+
+def printable(text: str) -> str:
+    """Text from a model must not be able to move the cursor or recolour the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def spell_bytes(count: float) -> str:
+    for unit in ("B", "KiB", "MiB"):
+        if count < 1024:
+            return f"{count:,.{0 if unit == 'B' else 1}f} {unit}"
+        count /= 1024
+    return f"{count:,.2f} GiB"
+
+
+def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """Lines of aligned cells. The first `left` columns are flush left, and the rest flush right."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return [
+        "  ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths))
+        ).rstrip()
+        for row in cells
+    ]
+
+
+def end_lines(title: str, ends: list[Report]) -> list[str]:
+    rows = [
+        ("", end["name"], f"{end['dtype']}{spell_shape(end['shape'])}" if end["dtype"] else "op")
+        for end in ends[:_MOST_ENDS]
+    ]
+    more = [f"  and {len(ends) - _MOST_ENDS:,} more"] if len(ends) > _MOST_ENDS else []
+    return [title, *(table(rows, left=3) or ["  none"]), *more]
+
+
+def summary(report: Report) -> str:
+    guess = " (all that nothing reads; choose with --outputs)" if report["outputs_guessed"] else ""
+    lines = end_lines("Inputs", report["inputs"]) + end_lines(f"Outputs{guess}", report["outputs"])
+    lines += ["", *table(_comparison(report["before"], report["after"]))]
+    notes = [*_refusal_notes(report), *report["hints"]]
+    return "\n".join(lines + [""] * bool(notes) + [printable(note) for note in notes])
+
+
+def _comparison(before: Report, after: Report) -> list[tuple[str, ...]]:
+    def row(label: str, old: int, new: int) -> tuple[str, ...]:
+        change = f"{new / old - 1:+.0%}" if old and new != old else ""
+        spell = spell_bytes if label == "Size" else "{:,}".format
+        return label, spell(old), spell(new), change
+
+    old, new = Counter[str](before["ops"]), Counter[str](after["ops"])
+    changed = [op for op in old | new if old[op] != new[op]]
+    changed.sort(key=lambda op: -abs(old[op] - new[op]))
+    rows = [("", "Before", "After", ""), row("Size", before["bytes"], after["bytes"])]
+    rows += [row("Nodes", before["nodes"], after["nodes"])]
+    rows += [row("Working ops", before["working_ops"], after["working_ops"])]
+    rows += [(f"  {op}", *row(op + " ", old[op], new[op])[1:3], "") for op in changed[:_MOST_OPS]]
+    if rest := changed[_MOST_OPS:]:
+        counts = (f"{sum(side[op] for op in rest):,}" for side in (old, new))
+        rows.append((f"  {len(rest)} more that changed", *counts, ""))
+    return rows
+
+
+def _refusal_notes(report: Report) -> list[str]:
+    notes = []
+    if missing := report["missing_kernels"]:
+        ops = ", ".join(f"{op} ({count})" for op, count in missing.items())
+        notes.append(f"Not folded for want of a kernel: {ops}. --tf-kernels has TensorFlow do it.")
+    remedies = Counter(entry["remedy"] for entry in report["refusals"])
+    for flag in ("--max-growth", "--max-const-size"):
+        if remedies[flag]:
+            notes.append(f"Folds declined for their size: {remedies[flag]:,}. {flag} allows more.")
+    return notes
