@@ -9,10 +9,12 @@ import functools
 import math
 
 import numpy as np
+import pytest
 import tensorflow as tf
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from tensorflow.python.eager import context, execute
+from tensorflow.python.eager import context as eager
+from tensorflow.python.eager import execute
 from tensorflow.python.framework import kernels as tf_kernels
 from tensorflow.python.framework import op_def_registry
 
@@ -34,12 +36,30 @@ TOLERANCE = {
     "complex64": 1e-5,
     "complex128": 1e-12,
 }
+INDEX = st.sampled_from([np.int32, np.int64])
+# For the ops whose kernels take every type, and so list none.
+_MOVED = [dtypes.BY_NAME[name] for name in ("int32", "float32", "bfloat16", "string", "bool")]
 _FAILURES = (
     tf.errors.InvalidArgumentError,
     tf.errors.InternalError,
     tf.errors.OutOfRangeError,
     tf.errors.UnimplementedError,
 )
+
+
+def covers(*ops):
+    """Mark a test as the one that compares these ops with TensorFlow."""
+
+    def mark(test):
+        test.covers = ops
+        return test
+
+    return mark
+
+
+def each(*ops):
+    """Run a test once for each of these ops, which it covers."""
+    return lambda test: covers(*ops)(pytest.mark.parametrize("op", ops)(test))
 
 
 def check(op, *inputs, may_refuse=False, tolerance=1.0, **attrs):
@@ -65,13 +85,22 @@ def check(op, *inputs, may_refuse=False, tolerance=1.0, **attrs):
     return [result.array() for result in results]
 
 
-def check_shape(op, *inputs, **attrs):
-    """Check the shape function of an op that needs no kernel. It must find the exact shapes."""
+def check_shape(op, *inputs, exact=None, **attrs):
+    """Check the shape function of an op that needs no kernel.
+
+    It must find the exact shapes of the first `exact` outputs, or of all.
+    """
     expected = run_tensorflow(op, *inputs, **attrs)
     assert expected is not None, f"TensorFlow fails on this {op}"
     check_facts(op, inputs, attrs, expected)
-    node = build(op, *inputs, **attrs)
-    assert [value.shape for value in node.outputs] == [tensor.shape for tensor in expected]
+    outputs = build(op, *inputs, **attrs).outputs
+    assert [value.shape for value in outputs[:exact]] == [each.shape for each in expected[:exact]]
+
+
+def check_invalid(op, *inputs, **attrs):
+    """Require that TensorFlow fails, and that the shape function says so."""
+    assert run_tensorflow(op, *inputs, **attrs) is None
+    assert build(op, *inputs, **attrs).invalid
 
 
 def assert_same(ours, theirs, dtype, tolerance=0):
@@ -128,10 +157,10 @@ def run_tensorflow(op, *inputs, **attrs):
     arguments = [_tf_tensor(value.const) for value in node.inputs]
     attrs = {**node.signature.defaults, **node.attrs}
     flat = tuple(item for name, value in attrs.items() for item in (name, _tf_attr(value)))
-    context.ensure_initialized()
+    eager.ensure_initialized()
     try:
         # `tf.raw_ops` ends up here too, but it renames and reorders some ops' inputs.
-        results = execute.execute(op, len(node.outputs), arguments, flat, context.context())
+        results = execute.execute(op, len(node.outputs), arguments, flat, eager.context())
     except _FAILURES:
         return None
     return [_our_tensor(result) for result in tf.nest.flatten(results)]
@@ -166,7 +195,7 @@ def check_facts(op, inputs, attrs, expected):
     plans = [((), "value")] + [
         (hidden, what)
         for hidden in dict.fromkeys([*[(index,) for index in everything], tuple(everything)])
-        for what in ("value", "sizes", "rank")
+        for what in dict.fromkeys(way for index in hidden for way in _ways_to_hide(tensors[index]))
     ]
     for hidden, what in plans:
         sizes = {}
@@ -185,34 +214,76 @@ def check_facts(op, inputs, attrs, expected):
             assert_facts(value, tensor, sizes, context)
 
 
+def _ways_to_hide(tensor):
+    ways = ["value", "sizes", "rank"]
+    if tensor.dtype in (dtypes.INT32, dtypes.INT64) and len(tensor.shape) < 2 and tensor.ints():
+        ways += ["first element"] * (tensor.size > 1)
+        ways += ["numbers"] * (max(tensor.ints()) < 1000)
+    return ways + ["sizes, but not the fill,"] * (tensor.size > 0 and tensor.uniform() is not None)
+
+
 def _hide(tensor, what, sizes):
-    if what != "sizes":
-        return unknown(tensor.dtype, tensor.shape if what == "value" else None)
-    shape = tuple(dims.fresh() for _ in tensor.shape)
-    sizes.update({dim.symbol: size for dim, size in zip(shape, tensor.shape)})
-    return unknown(tensor.dtype, shape)
+    def symbol(number):
+        size = dims.fresh()
+        sizes[size.symbol] = number
+        return size
+
+    dtype = tensor.dtype
+    if what == "value" or what not in _ways_to_hide(tensor):
+        return unknown(dtype, tensor.shape)
+    if what == "rank":
+        return unknown(dtype, None)
+    if what == "first element":
+        return unknown(dtype, tensor.shape, (None, *tensor.ints()[1:]))
+    if what == "numbers":
+        return unknown(dtype, tensor.shape, tuple(n if n < 0 else symbol(n) for n in tensor.ints()))
+    fill = None if what == "sizes" else tensor.uniform()
+    return unknown(dtype, tuple(map(symbol, tensor.shape)), fill=fill)
 
 
 def assert_facts(value, tensor, sizes, context=""):
     """Require a value's facts to hold of `tensor`. `sizes` gives, and learns, symbols' numbers."""
+    assert_sizes(claims_about(value, tensor.shape, tensor.array(), context), sizes)
+
+
+def claims_about(value, shape, array, context):
+    """Check a value's rank and contents, and return its (dimension, true number, context)s.
+
+    `array` is needed only if something is known of the contents.
+    """
     claims = []
     if value.shape is not None:
-        assert len(value.shape) == len(tensor.shape), f"{context}: {value.shape}"
-        claims += zip(value.shape, tensor.shape)
+        assert len(value.shape) == len(shape), f"{context}: inferred {value.shape}, not {shape}"
+        claims += zip(value.shape, shape)
     if value.elements is not None:
-        claims += zip(value.elements, tensor.array().ravel().tolist(), strict=True)
-    if value.fill is not None:
-        filled = np.broadcast_to(value.fill, tensor.shape)
-        assert_same(filled, tensor.array(), tensor.dtype, tolerance=1)
-    for claim, actual in claims:
+        assert len(value.elements) == array.size, f"{context}: inferred {value.elements}"
+        claims += zip(value.elements, array.ravel().tolist())
+    try:
+        if value.fill is not None:
+            assert_same(np.broadcast_to(value.fill, shape), array, value.dtype, tolerance=1)
+        if value.const is not None and not value.const.same_bits(Tensor.of(array, value.dtype)):
+            assert_same(value.const.array(), array, value.dtype)
+    except AssertionError as error:
+        raise AssertionError(f"{context}: inferred other values") from error
+    return [(claim, actual, context) for claim, actual in claims if claim is not None]
+
+
+def assert_sizes(claims, sizes):
+    """Require one number for each symbol, and for each product, to satisfy all claims."""
+    for claim, actual, context in claims:
         if isinstance(claim, dims.Size):
             assert actual >= 0, f"{context}: {actual} is no size"
-            if claim.symbol:
-                sizes.setdefault(claim.symbol, actual)
-            if not all(symbol in sizes for symbol in claim.symbols):
-                continue
-            claim = claim.coefficient * math.prod(sizes[symbol] for symbol in claim.symbols)
-        assert claim in (None, actual), f"{context}: inferred {claim}, but it is {actual}"
+            if len(claim.symbols) == 1:
+                sizes.setdefault(claim.symbols[0], actual // claim.coefficient)
+    for claim, actual, context in claims:
+        number = claim
+        if isinstance(claim, dims.Size):
+            if all(symbol in sizes for symbol in claim.symbols):
+                number = math.prod(sizes[symbol] for symbol in claim.symbols)
+            else:
+                number = sizes.setdefault(claim.symbols, actual // claim.coefficient)
+            number *= claim.coefficient
+        assert number == actual, f"{context}: inferred {claim} = {number}, but it is {actual}"
 
 
 @functools.cache
@@ -271,3 +342,19 @@ def arrays(draw, dtype, shape=None, edges=True):
         plain = plain.astype(np.int64)
     share = draw(st.sampled_from([0, 0.3, 1])) if edges else 0
     return np.where(random.random(shape) < share, special, np.asarray(plain).astype(dtype.numpy))
+
+
+def any_arrays(op, shape=None):
+    """Arrays of any type that an op moves around. Many are `int32`, whose elements are followed."""
+    listed = cpu_dtypes(op, "Tparams" if op.startswith("Gather") else "T") or _MOVED
+    if dtypes.INT32 in listed:
+        listed = [dtypes.INT32] * (len(listed) // 3) + listed
+    return st.sampled_from(listed).flatmap(lambda dtype: arrays(dtype, shape))
+
+
+def ones(*shape):
+    return np.ones(shape, np.float32)
+
+
+def ints(low, high, count):
+    return st.lists(st.integers(low, high), min_size=count, max_size=count)

@@ -1,7 +1,5 @@
 """Which numeric ops the tests compare with TensorFlow."""
 
-import pytest
-
 
 def _names(text):
     return text.split()
@@ -18,18 +16,3 @@ BINARY = _names("""BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift Complex 
 # TensorFlow also computes these on complex numbers, where graphfold declines.
 OF_REALS = _names("""Sqrt Rsqrt Expm1 Log Log1p Sin Cos Tan Asin Acos Atan Sinh Cosh Tanh Asinh
     Acosh Atanh Sigmoid Pow Xlogy Xlog1py""")
-
-
-def covers(*ops):
-    """Mark a test as the one that compares these ops' kernels with TensorFlow."""
-
-    def mark(test):
-        test.covers = ops
-        return test
-
-    return mark
-
-
-def each(*ops):
-    """Run a test once for each of these ops, which it covers."""
-    return lambda test: covers(*ops)(pytest.mark.parametrize("op", ops)(test))

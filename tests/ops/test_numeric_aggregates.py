@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kernel_harness import arrays, check, cpu_dtypes, fold, shapes
-from numeric_ops import covers, each
+from kernel_harness import INDEX, arrays, check, covers, cpu_dtypes, each, fold, shapes
 
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes
 from graphfold.ir.tensor import Tensor
 
-INDEX = st.sampled_from([np.int32, np.int64])
 SIDE = st.integers(0, 3)
 
 

@@ -7,9 +7,20 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from kernel_harness import arrays, assert_same, build, check, cpu_dtypes, edge_values, fold, shapes
+from kernel_harness import (
+    arrays,
+    assert_same,
+    build,
+    check,
+    covers,
+    cpu_dtypes,
+    each,
+    edge_values,
+    fold,
+    shapes,
+)
 from kernel_harness import run_tensorflow as tensorflow
-from numeric_ops import BINARY, OF_REALS, UNARY, covers, each
+from numeric_ops import BINARY, OF_REALS, UNARY
 
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes

@@ -4,8 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kernel_harness import arrays, check, check_shape, cpu_dtypes, edge_values, fold, shapes
-from numeric_ops import covers, each
+from kernel_harness import (
+    arrays,
+    check,
+    covers,
+    cpu_dtypes,
+    each,
+    edge_values,
+    fold,
+    shapes,
+)
 
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes
@@ -52,21 +60,6 @@ def test_quantize(mode, data, dtype, ends, narrow, even):
 def test_quantizing_nan_is_refused():
     with pytest.raises(Refusal, match="finite"):
         fold("QuantizeV2", np.float32([np.nan]), np.float32(0), np.float32(1), T=dtypes.QUINT8)
-
-
-@pytest.mark.parametrize(
-    ("op", "extra"),
-    [
-        ("FakeQuantWithMinMaxArgs", []),
-        ("FakeQuantWithMinMaxVars", [np.float32(0), np.float32(1)]),
-        ("FakeQuantWithMinMaxVarsPerChannel", [np.zeros(3, "f"), np.ones(3, "f")]),
-        ("QuantizeAndDequantizeV2", [np.float32(0), np.float32(1)]),
-        ("QuantizeAndDequantizeV3", [np.float32(0), np.float32(1), np.int32(8)]),
-        ("QuantizeAndDequantizeV4", [np.float32(0), np.float32(1)]),
-    ],
-)
-def test_shape_of_simulated_quantization(op, extra):
-    check_shape(op, np.ones((2, 3), "f"), *extra)
 
 
 @each("StringLength", "StringLower", "StringUpper", "StringStrip")

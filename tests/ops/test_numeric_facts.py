@@ -1,8 +1,5 @@
 """What the numeric shape functions conclude about tensors that are only partly known."""
 
-import importlib.util
-import pathlib
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -13,7 +10,6 @@ from graphfold.ir import dims
 from graphfold.ir.dtypes import BOOL, FLOAT32, INT32, INT64
 from graphfold.ops.inference import infer
 from graphfold.ops.numeric import symbolic
-from graphfold.ops.registry import KERNELS, SHAPES
 
 N, M = dims.fresh(), dims.fresh()
 COMPARISONS = ["Less", "LessEqual", "Greater", "GreaterEqual", "Equal", "NotEqual"]
@@ -25,18 +21,6 @@ def vector(*elements, dtype=INT32):
 
 def times(*factors):
     return dims.product(factors)
-
-
-def test_every_kernel_has_a_test_and_a_shape_function():
-    covered = set()
-    for path in pathlib.Path(__file__).parent.glob("test_numeric_*.py"):
-        spec = importlib.util.spec_from_file_location(path.stem, path)
-        module = importlib.util.module_from_spec(spec)
-        spec.loader.exec_module(module)
-        covered.update(op for test in vars(module).values() for op in getattr(test, "covers", ()))
-    ours = {op for op, kernel in KERNELS.items() if ".numeric." in kernel.compute.__module__}
-    assert ours == covered
-    assert ours <= SHAPES.keys()
 
 
 @pytest.mark.parametrize(

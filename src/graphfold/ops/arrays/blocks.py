@@ -43,7 +43,6 @@ def diag(node: Node, data: Array) -> Array:
 @shape("DiagPart")
 def diag_part_shape(node: Node) -> LooseShape | None:
     source = shape_of(node.inputs[0])
-    require(source, "its input is a scalar")
     return same_shape((source[: len(source) // 2], source[len(source) // 2 :]))
 
 

@@ -87,7 +87,7 @@ def _float_range_length(start: Array, limit: Array, delta: Array) -> int:
     _require_progress(float(start), float(limit), float(delta))
     # Each step is rounded to the range's own type, which can add or drop an element.
     with np.errstate(all="ignore"):
-        return math.ceil(abs(float(limit / delta - start / delta)))
+        return math.ceil(abs(float((limit - start) / delta)))
 
 
 @shape("Range")

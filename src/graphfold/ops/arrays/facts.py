@@ -188,6 +188,8 @@ def result_shape(node: Node, port: int = 0) -> tuple[int, ...]:
     return shape
 
 
-def index_of(*steps: Any) -> tuple[Any, ...]:
-    """An index for which NumPy gives an array, even of a single element."""
-    return (*steps, ...)
+def indexed(data: Array, *steps: Any) -> Array:
+    """`data[steps]`, as an array even if that is a single element."""
+    index: Any = (*steps, ...)
+    result: Array = data[index]
+    return result

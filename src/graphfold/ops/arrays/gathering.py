@@ -13,7 +13,7 @@ from graphfold.ops.arrays.facts import (
     axis_in,
     checked_kernel,
     elements_of,
-    index_of,
+    indexed,
     moved,
     number,
     require,
@@ -77,7 +77,7 @@ def gather(node: Node, data: Array, indices: Array, axis: Array | None = None) -
         raise Refusal("an index is out of range")
     batch_rank = _batch_rank(node)
     if not batch_rank:
-        return data[index_of(*[slice(None)] * along, indices)]
+        return indexed(data, *[slice(None)] * along, indices)
     batch = indices.shape[:batch_rank]
     count, outer = math.prod(batch), math.prod(data.shape[len(batch) : along])
     rows = data.reshape(count, outer, data.shape[along], math.prod(data.shape[along + 1 :]))

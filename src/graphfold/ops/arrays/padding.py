@@ -10,7 +10,7 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.arrays.facts import (
     checked_kernel,
-    index_of,
+    indexed,
     moved,
     plus,
     ranked,
@@ -74,7 +74,7 @@ def bordered(data: Array, amounts: Sequence[Sequence[int]], border: Array | None
         border = np.array(b"", object) if data.dtype.kind == "O" else np.zeros((), data.dtype)
     result = np.full([size + sum(pair) for size, pair in zip(data.shape, amounts)], border)
     inside = [slice(before, before + size) for size, (before, _) in zip(data.shape, amounts)]
-    result[index_of(*inside)] = data
+    indexed(result, *inside)[...] = data
     return result
 
 

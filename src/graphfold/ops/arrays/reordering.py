@@ -65,6 +65,7 @@ def reverse_shape(node: Node) -> Fact:
 
 @checked_kernel("Reverse")
 def reverse(node: Node, data: Array, flags: Array) -> Array:
+    require(data.shape[:1] != (0,), "its first axis is empty")
     return np.flip(data, tuple(np.flatnonzero(flags))) if data.ndim else data
 
 
@@ -72,9 +73,10 @@ def reverse(node: Node, data: Array, flags: Array) -> Array:
 def reverse_v2_shape(node: Node) -> Fact:
     data, axes = node.inputs[0], vector(node.inputs[1])
     # TensorFlow does not look at the axes of a scalar or an empty tensor.
-    if not data.shape or 0 in data.shape or not dims.is_static(axes):
+    if not (data.shape and dims.is_static(data.shape) and all(data.shape) and dims.is_static(axes)):
         return moved(node, (data,), data.shape)
-    require(len({axis_in(axis, len(data.shape)) for axis in axes}) == len(axes), "an axis repeats")
+    distinct = {axis_in(axis, len(data.shape)) for axis in axes}
+    require(len(distinct) == len(axes), "an axis repeats")
     elements = elements_of(data)
     return moved(node, (data,), data.shape, elements[::-1] if elements and axes else elements)
 

@@ -1,5 +1,7 @@
 """Ops that give the same elements another shape, or repeat them."""
 
+import math
+
 import numpy as np
 
 from graphfold.errors import Invalid
@@ -47,6 +49,11 @@ def reshaped(source: Shape | None, target: LooseShape | None) -> LooseShape | No
         if isinstance(count, int) and isinstance(wanted, int) and count != wanted:
             raise Invalid(f"{count} elements do not make a shape of {wanted}")
         return loose
+    if -1 in target and 0 in others and dims.is_static(source) and dims.is_static(others):
+        require(0 in source, "a tensor with elements cannot become empty")
+        # TensorFlow leaves the zeros out on both sides, and drops the remainder.
+        count, wanted = (math.prod(filter(None, side)) for side in (source, others))
+        return replaced(loose, loose.index(None), count // wanted)
     # An unknown size is either -1 or what -1 would stand for, unless another size is zero.
     if -1 in target or (dims.is_static(others) and 0 not in others):
         return replaced(loose, loose.index(None), dims.wildcard(source, others))

@@ -11,7 +11,7 @@ from graphfold.ir.graph import Node
 from graphfold.ops.arrays.facts import (
     checked_kernel,
     elements_of,
-    index_of,
+    indexed,
     moved,
     plus,
     ranked,
@@ -52,7 +52,7 @@ class Axis(NamedTuple):
         if size == 0 or (begin is not None and begin == end):
             return 0
         if dims.Size not in map(type, (size, begin, end, stride)):
-            return len(range(size)[begin:end:stride])  # type: ignore[index]
+            return len(range(size)[begin:end:stride])  # type: ignore[arg-type, index]
         if isinstance(stride, int) and stride > 0:
             begin, end = begin or None, None if end == size else end
         if isinstance(stride, int) and begin is None and end is None:
@@ -152,7 +152,7 @@ def strided_slice(node: Node, data: Array, *_: Array) -> Array:
     axes = strided_axes(node)
     if axes is None:
         raise Refusal("its bounds are unknown")
-    return data[index_of(*map(_index, axes))]
+    return indexed(data, *map(_index, axes))
 
 
 def _slice_length(size: Dim | None, begin: Dim | None, length: Dim | None) -> Dim | None:
@@ -183,4 +183,4 @@ def slice_shape(node: Node) -> Fact:
 @checked_kernel("Slice")
 def slice_(node: Node, data: Array, begins: Array, _: Array) -> Array:
     spans = zip(begins.tolist(), result_shape(node))
-    return data[index_of(*[slice(begin, begin + length) for begin, length in spans])]
+    return indexed(data, *[slice(begin, begin + length) for begin, length in spans])

@@ -1,9 +1,8 @@
-"""Normalization, losses, gradients and quantized layers."""
+"""Normalization, losses and gradients."""
 
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import Node
-from graphfold.ops.arrays.facts import ranked, replaced, same_dim, shape_of, sizes, vector
-from graphfold.ops.arrays.reshaping import reshaped
+from graphfold.ops.arrays.facts import ranked, replaced, same_dim, shape_of, sizes
 from graphfold.ops.network.windows import channel_axis
 from graphfold.ops.numeric.common import broadcast_shape, first_shape, require_rank
 from graphfold.ops.registry import Inferred, shape
@@ -12,9 +11,6 @@ from graphfold.ops.registry import Inferred, shape
 shape("CheckNumerics", "CheckNumericsV2", "Print")(first_shape)
 shape("ReluGrad", "Relu6Grad", "LeakyReluGrad", "EluGrad", "SeluGrad", "SoftplusGrad")(first_shape)
 shape("SigmoidGrad", "TanhGrad", "SqrtGrad", "RsqrtGrad", "ReciprocalGrad")(first_shape)
-shape("QuantizedRelu", "QuantizedRelu6", "QuantizedBiasAdd")(first_shape)
-shape("Requantize", "QuantizeDownAndShrinkRange")(first_shape)
-shape("QuantizedAdd", "QuantizedMul")(broadcast_shape)
 
 
 @shape("LRN", "MaxPoolGrad", "BatchNormWithGlobalNormalization")
@@ -68,17 +64,6 @@ def sparse_cross_entropy(node: Node) -> list[Inferred]:
 @shape("InTopK", "InTopKV2")
 def in_top_k(node: Node) -> LooseShape:
     return (same_dim(ranked(node.inputs[0], 2)[0], ranked(node.inputs[1], 1)[0]),)
-
-
-@shape("QuantizedMatMul")
-def quantized_product(node: Node) -> LooseShape:
-    left, right = ranked(node.inputs[0], 2), ranked(node.inputs[1], 2)
-    return (left[node.attr("transpose_a")], right[not node.attr("transpose_b")])
-
-
-@shape("QuantizedReshape")
-def quantized_reshape(node: Node) -> LooseShape | None:
-    return reshaped(node.inputs[0].shape, vector(node.inputs[1]))
 
 
 @shape("SparseSegmentSum", "SparseSegmentMean", "SparseSegmentSqrtN")

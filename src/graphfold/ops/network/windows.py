@@ -70,7 +70,7 @@ def _reach(node: Node, window: LooseShape, rates: Sequence[int]) -> LooseShape:
     )
 
 
-@shape("Conv2D", "Conv3D", "QuantizedConv2D")
+@shape("Conv2D", "Conv3D")
 def convolution(node: Node) -> LooseShape:
     rank = _rank(node)
     source, (*window, reads, makes) = ranked(node.inputs[0], rank), ranked(node.inputs[1], rank)
@@ -116,7 +116,7 @@ def _pooled(node: Node, window: LooseShape | None, strides: LooseShape | None) -
     return _image(node, source[0], space, source[channels])
 
 
-@shape("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D", "QuantizedMaxPool", "QuantizedAvgPool")
+@shape("MaxPool", "AvgPool", "MaxPool3D", "AvgPool3D")
 def pool(node: Node) -> LooseShape:
     return _pooled(node, node.attr("ksize"), node.attr("strides"))
 

@@ -1,0 +1,45 @@
+"""Layers on quantized tensors. Each gives its result, and the two ends of that result's range."""
+
+from collections.abc import Callable
+
+from graphfold.ir import dims
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import ranked, vector
+from graphfold.ops.arrays.reshaping import reshaped
+from graphfold.ops.network.windows import convolution, pool
+from graphfold.ops.numeric.common import first_shape
+from graphfold.ops.registry import Inferred, shape
+
+
+def _register(result: Callable[[Node], LooseShape | None], *ops: str) -> None:
+    @shape(*ops)
+    def with_range(node: Node) -> list[Inferred]:
+        return [result(node), (), ()]
+
+
+def _broadcast(node: Node) -> LooseShape | None:
+    return dims.broadcast_shapes(node.inputs[0].shape, node.inputs[1].shape)
+
+
+def _product(node: Node) -> LooseShape:
+    left, right = ranked(node.inputs[0], 2), ranked(node.inputs[1], 2)
+    return (left[node.attr("transpose_a")], right[not node.attr("transpose_b")])
+
+
+def _reshape(node: Node) -> LooseShape | None:
+    return reshaped(node.inputs[0].shape, vector(node.inputs[1]))
+
+
+@shape("RequantizationRange")
+def used_range(node: Node) -> list[Inferred]:
+    return [(), ()]
+
+
+_register(first_shape, "QuantizedRelu", "QuantizedRelu6", "QuantizedBiasAdd")
+_register(first_shape, "Requantize", "QuantizeDownAndShrinkRange")
+_register(_broadcast, "QuantizedAdd", "QuantizedMul")
+_register(_product, "QuantizedMatMul")
+_register(_reshape, "QuantizedReshape")
+_register(convolution, "QuantizedConv2D")
+_register(pool, "QuantizedMaxPool", "QuantizedAvgPool")
