@@ -37,6 +37,8 @@ class Run:
         settings.math, settings.dense_constants = request.math, request.dense_constants
         settings.exclude_ops, settings.exclude_nodes = request.exclude_ops, request.exclude_nodes
         settings.skip, settings.on_progress = frozenset(request.skip), on_progress
+        # The promise is 2% and 128 KiB, and names and edges need some of that.
+        settings.total_growth = 96 * 1024 + len(source.data) // 64
         if request.max_growth is not None:
             settings.max_growth, settings.total_growth = request.max_growth, None
         if request.max_const_size is not None:

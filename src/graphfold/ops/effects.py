@@ -16,6 +16,7 @@ from graphfold.ir.graph import (
     REF_VARIABLES,
     SWITCHES,
     Node,
+    Value,
 )
 from graphfold.ir.program import FUNCTION_ENDS, Function, Program
 from graphfold.ir.signatures import signature_of
@@ -80,6 +81,16 @@ def _effect_of_op(op: str) -> Effect:
     return Effect.DISTINCT if "seed" in signature.kinds or "Dataset" in op else Effect.PURE
 
 
+def state_name(variable: Node) -> bytes:
+    """Variable nodes with the same name are one variable."""
+    return variable.attrs.get("shared_name") or variable.name.encode()
+
+
+def _is_handed_on(variable: Node) -> bool:
+    readers = [reader for value in variable.outputs for reader, _ in value.uses]
+    return any(reader.signature is None or reader.signature.takes_ref for reader in readers)
+
+
 class Effects:
     """The effects of a program's nodes, as the program is now."""
 
@@ -89,10 +100,14 @@ class Effects:
         self.assigns_refs = self.assigns_resources = self.any_visible = False
         functions = program.reachable_functions()
         bodies = {function: function.body.graph.nodes for function in functions}
+        self._assigned: set[bytes] = set()
         for nodes in (program.graph.nodes, *bodies.values()):
             for node in nodes:
                 if _effect_of_op(node.op) is Effect.VISIBLE:
                     self._note(node)
+        if self.assigns_refs:
+            variables = [node for node in program.graph if node.op in REF_VARIABLES]
+            self._assigned = {state_name(node) for node in variables if _is_handed_on(node)}
         # Callees come late in the list, so this settles in a few passes; recursion included.
         self._functions = dict.fromkeys(functions, Effect.PURE)
         changed = True
@@ -118,10 +133,14 @@ class Effects:
                 node.signature is None or node.signature.takes_ref
             )
 
-    def same_as(self, earlier: "Effects") -> bool:
-        return (self.assigns_refs, self.assigns_resources, self.any_visible) == (
-            (earlier.assigns_refs, earlier.assigns_resources, earlier.any_visible)
-        )
+    def state(self) -> tuple[object, ...]:
+        """What, if it changes, may let rules do more in any graph."""
+        return self.assigns_refs, self.assigns_resources, self.any_visible, self._assigned
+
+    def may_change(self, reference: Value) -> bool:
+        """Whether what a reference points to may be assigned during a run."""
+        source = reference.node
+        return source.op not in REF_VARIABLES or state_name(source) in self._assigned
 
     def of(self, node: Node) -> Effect:
         effect = _effect_of_op(node.op)

@@ -1,6 +1,7 @@
-"""The last touches to the top graph."""
+"""The last touches to a graph."""
 
 from graphfold.ir import dtypes
+from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import PLACEHOLDERS, SWITCHES, Graph, Node, redirect
 from graphfold.ir.program import Program
 from graphfold.rewrite.journal import Journal
@@ -35,6 +36,19 @@ def _can_hand_over(identity: Node) -> bool:
         return False
     is_placed_alike = identity.device in ("", source.device)
     return is_placed_alike and source.op not in SWITCHES and source.op not in PLACEHOLDERS
+
+
+def hide_failures(graph: Graph) -> None:
+    """Keep TensorFlow from seeing, as it loads the graph, that a node must fail.
+
+    It would refuse the whole graph, though the node may be in a branch that is never taken.
+    Folding can make that plain where it was not; a placeholder's default tells nothing.
+    """
+    for node in graph:
+        for index, value in enumerate(node.inputs if node.invalid else ()):
+            if value.shape is not None and value.dtype.has_values and not value.is_ref:
+                name, op = f"{node.name}/input_{index}", "PlaceholderWithDefault"
+                node.set_input(index, graph.add(name, op, [value], shape=ShapeAttr(None)).output)
 
 
 def drop_recorded_shapes(program: Program) -> None:

@@ -70,6 +70,8 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
         trim.unused_functions(context)
     if settings.runs("name_outputs"):
         finish.name_outputs(program.graph, journal)
+    for graph in [program.graph, *(f.body.graph for f in program.reachable_functions())]:
+        finish.hide_failures(graph)
 
 
 def _round(context: Context, pending: set[Graph]) -> set[Graph]:
@@ -102,7 +104,7 @@ def _round(context: Context, pending: set[Graph]) -> set[Graph]:
         pending |= trim.unused_ends(calls, context)
     if edited and (program.functions or context.effects.any_visible):
         old, context.effects = context.effects, Effects(program)
-        if not context.effects.same_as(old):
+        if context.effects.state() != old.state():
             pending |= {program.graph, *(f.body.graph for f in calls.callers_first)}
         pending |= {site.graph for site in calls.all_sites}
     return pending

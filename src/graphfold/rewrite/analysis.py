@@ -5,6 +5,7 @@ from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, Graph, Node
 from graphfold.ir.program import Program
+from graphfold.ops.effects import state_name
 from graphfold.rewrite.loops import find_invariant_shapes
 
 _LAST_VERSION_WITHOUT_SCALARS = 21  # Up to it, a placeholder's empty shape means "unknown".
@@ -33,15 +34,11 @@ def declare_inputs(program: Program) -> None:
 def declare_variables(graph: Graph) -> None:
     """Give variables their declared shapes, unless an assignment may change them."""
     variables = [node for node in graph if node.op in REF_VARIABLES or node.op == "VarHandleOp"]
-    resized = {
-        node.attrs.get("shared_name") or node.name.encode()
-        for node in variables
-        if node.op in REF_VARIABLES and _is_resized(node)
-    }
+    resized = {state_name(n) for n in variables if n.op in REF_VARIABLES and _is_resized(n)}
     for node in variables:
         shape = shape_attr(node)
         if node.op in REF_VARIABLES:
-            is_resized = (node.attrs.get("shared_name") or node.name.encode()) in resized
+            is_resized = state_name(node) in resized
             shape = shape if shape and dims.is_static(shape) and not is_resized else None
         if node.outputs:
             node.output.declared = shape

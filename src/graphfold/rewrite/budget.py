@@ -5,6 +5,7 @@ from collections.abc import Collection
 from graphfold.errors import Refusal
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import CONTROL_FLOW
 from graphfold.options import Settings
 
 SMALL_FILL = 1000  # A uniform constant with fewer elements is always allowed.
@@ -65,6 +66,8 @@ def _freed_constants(node: Node, still_read: Collection[Value]) -> list[Tensor]:
                 uses_left[source] = sum(len(output.uses) for output in source.outputs)
             uses_left[source] -= 1
             if uses_left[source] or source.kept or source in staying:
+                continue
+            if source.waiters and source.op in CONTROL_FLOW:
                 continue
             if source.op == "Const" and value.const is not None:
                 freed.append(value.const)

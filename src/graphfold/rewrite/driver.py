@@ -32,6 +32,8 @@ def rewrite(graph: Graph, context: Context) -> bool:
         before = len(journal.edits)
         sweep = _Sweep(graph, context, most_edits)
         sweep.run()
+        if sweep.has_loops and context.settings.runs("merge_loop_counters"):
+            loops.merge_loop_counters(graph, journal)
         edited = len(journal.edits) > before
         if edited and sweep.has_loops:
             graph.prune()  # A loop variable that nothing reads still reads itself.

@@ -69,7 +69,9 @@ class Needs:
             if reads_volatile:
                 needs |= self._bit(node)
             for value in node.outputs:
-                volatile = value.is_ref or (reads_volatile and not copies(op))
+                volatile = (
+                    effects.may_change(value) if value.is_ref else reads_volatile and not copies(op)
+                )
                 changed |= volatile != value.volatile
                 value.volatile = volatile
 

@@ -193,7 +193,9 @@ class Rewriter:
     def _stand_in(self, node: Node, operands: list[Operand | None], values: list[Value]) -> str:
         """Leave the least that can bear a replaced node's name, or be waited for."""
         if node.op == "Identity" and node.inputs[0].op in SWITCHES and not values:
-            return ""  # It is the anchor of its side.
+            # It is an anchor of its side, and one of those is enough.
+            if node.controls or not node.waiters or self._anchor(node.inputs[0]) is node:
+                return ""
         op = ("NoOp", "Identity", "IdentityN")[min(len(values), 2)]
         if op == "Identity" and node.output.is_ref:
             op = "RefIdentity"
@@ -255,7 +257,8 @@ class Rewriter:
         if switch.op not in SWITCHES:
             return switch
         for reader, _ in value.uses:
-            if reader.op == "Identity" and reader.waiters and not reader.controls:
+            is_plain = not reader.controls and not reader.pinned
+            if reader.op == "Identity" and reader.waiters and is_plain:
                 reader.order = switch.order
                 self.refresh(reader)
                 return reader

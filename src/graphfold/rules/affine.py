@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -126,6 +127,22 @@ def batch_norm_into_weights(node: Node) -> Replacement:
     return _fused(layer, scale, beta - mean * scale)
 
 
+@rule("Conv2D", "Conv3D", "DepthwiseConv2dNative", "MatMul", math=Math.DEFAULT)
+def input_scale_into_weights(node: Node) -> Replacement:
+    """A product of a layer's input with one moderate number goes into that layer's weights."""
+    product, weights = private(node.inputs[0], "Mul"), node.inputs[1]
+    if product is None or not weights.dtype.is_float or weights.dtype.itemsize < 4:
+        return None
+    for data, other in either_order(product):
+        factor = other.uniform() if other.shape == () else None
+        # A huge or tiny factor may be what keeps the sums in range.
+        if factor is not None and 2**-16 <= abs(factor) <= 2**16 and weights.shape:
+            channels = _channel_place(node, weights.const.shape) if weights.const else ()
+            scaled = _scaled_weights(node, np.full(math.prod(channels), factor, np.float64))
+            return New.copy(node, data, scaled) if scaled else None
+    return None
+
+
 def _fused(layer: _Layer, scale: Array | None, shift: Array | None) -> Operand | None:
     """`layer * scale + shift`, as a layer."""
     linear, dtype = layer.linear, layer.linear.output.dtype
@@ -134,7 +151,7 @@ def _fused(layer: _Layer, scale: Array | None, shift: Array | None) -> Operand |
     if layer.bias and bias is None:
         return None
     if scale is not None:
-        weights = _scaled_weights(layer, np.broadcast_to(scale, layer.channels))
+        weights = _scaled_weights(linear, np.broadcast_to(scale, layer.channels))
         if weights is None:
             return None
         result = New.copy(linear, linear.inputs[0], weights, *linear.inputs[2:])
@@ -166,19 +183,22 @@ def _added(bias: Array, shift: Array, dtype: DType) -> Array:
     return total
 
 
-def _scaled_weights(layer: _Layer, scale: Array) -> Tensor | None:
-    linear = layer.linear
+def _channel_place(linear: Node, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """How the output channels lie in the last two axes of the weights."""
+    if linear.op == "DepthwiseConv2dNative":
+        return shape[-2:]
+    if linear.op in _TRANSPOSED or linear.attrs.get("transpose_b") or linear.attrs.get("adj_y"):
+        return shape[-2], 1
+    return 1, shape[-1]
+
+
+def _scaled_weights(linear: Node, scale: Array) -> Tensor | None:
     weights = linear.inputs[1].const
     if weights is None or len(weights.shape) < 2 or not weights.size:
         return None
     if weights.is_packed and weights.dense_bytes > 1 << 20:
         return None
-    if linear.op == "DepthwiseConv2dNative":
-        place = weights.shape[-2:]
-    elif linear.op in _TRANSPOSED or linear.attrs.get("transpose_b") or linear.attrs.get("adj_y"):
-        place = (weights.shape[-2], 1)
-    else:
-        place = (1, weights.shape[-1])
+    place = _channel_place(linear, weights.shape)
     if place[0] * place[1] != scale.size:
         return None
     factor = scale.reshape(place)

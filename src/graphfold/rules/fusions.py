@@ -1,10 +1,10 @@
-"""Pairs of ops that TensorFlow has one standard op for."""
+"""Groups of ops that fewer standard ops can do the work of."""
 
 from graphfold.ir import dtypes
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.options import Math
 from graphfold.rewrite.registry import New, Replacement, rule
-from graphfold.rules.matching import either_order, private
+from graphfold.rules.matching import ADDS, DIVISIONS, either_order, private
 
 
 @rule("Square")
@@ -32,4 +32,57 @@ def relu_up_to_six(node: Node) -> Replacement:
         relu = private(data, "Relu")
         if relu and limit.shape == () and limit.is_all(6) and data.dtype is dtypes.FLOAT32:
             return New("Relu6", relu.inputs[0])
+    return None
+
+
+@rule("Maximum", math=Math.DEFAULT)
+def leaky_relu(node: Node) -> Replacement:
+    """`max(x, a * x)`, with `a` between zero and one, becomes `LeakyRelu`."""
+    for data, scaled in either_order(node):
+        product = private(scaled, "Mul") if data.dtype is dtypes.FLOAT32 else None
+        for same, factor in either_order(product) if product else ():
+            slope = factor.uniform() if same is data and factor.shape == () else None
+            if slope is not None and 2**-20 < slope < 1:
+                return New("LeakyRelu", data, alpha=float(slope))
+    return None
+
+
+@rule(*DIVISIONS, math=Math.DEFAULT)
+def softmax(node: Node) -> Replacement:
+    """`exp(x - max(x)) / sum(exp(x - max(x)))` along the last axis becomes `Softmax`."""
+    powers, total = node.inputs
+    exponential = powers.made_by("Exp") if powers.dtype is dtypes.FLOAT32 else None
+    shifted = exponential.inputs[0].made_by("Sub") if exponential else None
+    if shifted is None or not total.is_private or len(powers.uses) != 2:
+        return None
+    logits, largest = shifted.inputs
+    if _reduces_last_axis(total, "Sum", powers) and _reduces_last_axis(largest, "Max", logits):
+        return New("Softmax", logits)
+    return None
+
+
+def _reduces_last_axis(value: Value, op: str, data: Value) -> bool:
+    reduction, shape = value.made_by(op), data.shape
+    if reduction is None or reduction.inputs[0] is not data or not shape:
+        return False
+    is_last = reduction.inputs[1].scalar() in (-1, len(shape) - 1)
+    return is_last and bool(reduction.attr("keep_dims"))
+
+
+@rule(*ADDS, math=Math.DEFAULT)
+def center_before_scaling(node: Node) -> Replacement:
+    """A normalization's `x * s + (b - mean(x) * s)` becomes `(x - mean(x)) * s + b`."""
+    if node.output.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
+        return None
+    for first, second in either_order(node):
+        product, rest = private(first, "Mul"), private(second, "Sub")
+        shift = private(rest.inputs[1], "Mul") if rest else None
+        if product is None or rest is None or shift is None:
+            continue
+        for data, scale in either_order(product):
+            for center, same in either_order(shift):
+                mean = center.made_by("Mean") if same is scale else None
+                if mean is not None and mean.inputs[0] is data:
+                    centered = New.copy(product, New("Sub", data, center), scale)
+                    return New.copy(node, centered, rest.inputs[0])
     return None

@@ -4,10 +4,12 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
 from graphfold.ops.arrays.slicing import takes_everything
+from graphfold.options import Math
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
-from graphfold.rules.matching import REDUCTIONS, constant_target, private
+from graphfold.rules.matching import REDUCTIONS, constant_target, indices, private
 from graphfold.rules.regions import Region
+from graphfold.rules.windows import Window
 
 RESHAPES = ("Reshape", "Squeeze", "ExpandDims", "StridedSlice")
 
@@ -95,3 +97,45 @@ def reshape_into_reduction(node: Node) -> Replacement:
         if keep or axis not in reduced
     )
     return New.copy(reduction, data, axes, keep_dims=keep) if node.output.shape == other else None
+
+
+@rule(*REDUCTIONS, math=Math.DEFAULT)
+def reduce_without_reshape(node: Node) -> Replacement:
+    """A reduction to a scalar needs no reshape before it."""
+    inner = reshape_behind(node.inputs[0]) if node.output.shape == () else None
+    rank = inner.inputs[0].rank if inner else None
+    if inner is None or not rank:
+        return None
+    return New.copy(node, inner.inputs[0], indices(range(rank)))
+
+
+@rule("Reshape")
+def reshapes_around_window(node: Node) -> Replacement:
+    """A `Pad` or `Slice` of the last axes needs no reshape of the first ones around it."""
+    window = Window.behind(node.inputs[0])
+    inner = reshape_behind(window.data) if window else None
+    if window is None or inner is None:
+        return None
+    source, shape, result = inner.inputs[0], window.shape, node.output.shape
+    start = window.first_changed_axis()
+    count = len(shape) - start
+    if not count or source.shape is None or source.shape[-count:] != shape[start:]:
+        return None
+    lead = source.shape[:-count]
+    if result != lead + (node.inputs[0].shape or ())[start:]:
+        return None
+    return window.on(source, [None] * len(lead) + list(range(start, len(shape))))
+
+
+@rule("SparseReshape")
+def sparse_reshape_to_same_shape(node: Node) -> Replacement:
+    """A `SparseReshape` that keeps the shape changes nothing."""
+    places, old, new = node.inputs
+    shape, target = old.dims(), new.dims()
+    if shape is None or target is None or None in shape or len(shape) != len(target):
+        return None
+    others = [dim for dim in target if dim != -1]
+    # What -1 stands for follows from the other sizes only if none of them can be zero.
+    if len(others) < len(target) and not (dims.is_static(others) and 0 not in others):
+        return None
+    return [places, old] if all(b in (a, -1) for a, b in zip(shape, target)) else None

@@ -2,10 +2,16 @@
 
 from graphfold.ir import dims, dtypes
 from graphfold.ir.graph import Node
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CONTROL_FLOW
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
-from graphfold.rules.matching import constant_target, is_elementwise
+from graphfold.rules.matching import ADDS, DIVISIONS, constant_target, is_elementwise, same_shape
+
+_BROADCASTING = (
+    *(*ADDS, *DIVISIONS, "Sub", "Mul", "Maximum", "Minimum", "SelectV2"),
+    *("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"),
+)
 
 
 @rule("Reshape")
@@ -57,3 +63,16 @@ def shape_of_source(node: Node) -> Replacement:
     if node.op.endswith("Like") and shaped[0].dtype is not value.dtype:
         return None
     return New.copy(node, shaped[0]) if shaped[0].dtype.has_values else None
+
+
+@rule(*_BROADCASTING)
+def scalar_for_fill(node: Node) -> Replacement:
+    """A uniform operand that is built at run time, in another operand's shape, becomes a scalar."""
+    for index, value in enumerate(node.inputs):
+        if value.fill is None or value.shape == () or (node.op == "SelectV2" and not index):
+            continue
+        others = [other for other in node.inputs if other is not value]
+        if any(same_shape(value, other) for other in others):
+            scalar = Tensor.of(value.fill, value.dtype)
+            return New.copy(node, *node.inputs[:index], scalar, *node.inputs[index + 1 :])
+    return None

@@ -6,6 +6,7 @@ from graphfold.options import Math
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
 from graphfold.rules.matching import BATCH_PRODUCTS, constant_target, indices
 from graphfold.rules.regions import Region
+from graphfold.rules.windows import Window
 
 
 def _permutation(node: Node | None) -> tuple[int, ...] | None:
@@ -65,6 +66,18 @@ def transposes_around_elementwise(node: Node) -> Replacement:
         return Tensor.of(value.const.array().reshape(shape).transpose(back), value.dtype)
 
     return _transposed(region.rebuilt(untransposed), [first[axis] for axis in second])
+
+
+@rule("Transpose")
+def transposes_around_window(node: Node) -> Replacement:
+    """A `Pad` or `Slice` between two transposes works on the tensor as it was before the first."""
+    window, second = Window.behind(node.inputs[0]), _permutation(node)
+    inner = window.data.made_by("Transpose") if window else None
+    first = _permutation(inner)
+    if window is None or inner is None or first is None or second is None:
+        return None
+    moved = window.on(inner.inputs[0], [first.index(axis) for axis in range(len(first))])
+    return _transposed(moved, [first[axis] for axis in second]) if moved else None
 
 
 @rule("MatMul", *BATCH_PRODUCTS, math=Math.DEFAULT)
