@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, example, given
 from hypothesis import strategies as st
 from kernel_harness import (
     INDEX,
@@ -64,7 +64,9 @@ def test_gather_nd(op, data, picks, index):
 @each("Where")
 @given(data=st.data())
 def test_where(op, data):
-    check(op, data.draw(any_arrays(op)))
+    x = data.draw(any_arrays(op))
+    assume(x.dtype != np.float16)  # TensorFlow runs that only on a GPU.
+    check(op, x)
 
 
 @each("DynamicPartition")
@@ -137,6 +139,7 @@ def test_integer_range(bounds, index):
 
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 @given(start=st.integers(-20, 20), steps=st.integers(-1, 30), delta=st.integers(-7, 7))
+@example(start=-1, steps=1, delta=-2)
 def test_float_range_that_ends_on_a_step(kind, start, steps, delta):
     check("Range", kind(start / 10), kind((start + steps * delta) / 10), kind(delta / 10))
 

@@ -4,10 +4,21 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
-from kernel_harness import INDEX, any_arrays, check, check_invalid, covers, each, ints, shapes
+from kernel_harness import (
+    INDEX,
+    any_arrays,
+    arrays,
+    check,
+    check_invalid,
+    covers,
+    each,
+    ints,
+    shapes,
+)
 
+from graphfold.ir import dtypes
 from graphfold.ir.attrs import ShapeAttr
 
 AXIS = st.integers(-3, 2)
@@ -140,6 +151,7 @@ def test_strided_slice(rank, data, index, count):
 @given(data=st.data(), index=INDEX)
 def test_transpose(op, data, index):
     x = data.draw(any_arrays(op))
+    assume(op == "Transpose" or x.dtype != object)  # TensorFlow aborts on conjugate strings.
     order = data.draw(st.permutations(range(x.ndim)) | ints(-x.ndim, x.ndim, x.ndim))
     check(op, x, index(order))
 
@@ -186,9 +198,7 @@ def test_roll(op, data, count, index):
 def test_pad(op, data, index, mode):
     x = data.draw(any_arrays(op))
     amounts = index(data.draw(ints(0, 2, 2 * x.ndim))).reshape(-1, 2)
-    border = [np.resize(x, 1).reshape(()) if x.size else np.full((), x.dtype.type(), x.dtype)]
-    if x.dtype == object:
-        border = [np.array(b"edge", object)]
+    border = [data.draw(arrays(dtypes.from_numpy(x.dtype), ()))]
     check(op, x, amounts, *border * (op == "PadV2"), **{"mode": mode} if op == "MirrorPad" else {})
 
 
@@ -245,3 +255,18 @@ def test_band_part(op, data, widths, index):
 )
 def test_invalid(op, rest):
     check_invalid(op, np.ones((2, 3), np.int32), *map(np.int32, rest))
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "rest", "attrs"),
+    [
+        ("Reshape", (3, 0), [np.int32([0, -1, 2])], {}),
+        ("Reshape", (3,), [np.int32([0, -1])], {}),
+        ("Reverse", (0, 2), [np.array([False, True])], {}),
+        ("ReverseV2", (0,), [np.int32([-1, -1])], {}),
+        ("DiagPart", (), [], {}),
+        ("SplitV", (2,), [np.int32([-1]), np.int32(0)], {"num_split": 1}),
+    ],
+)
+def test_quirks(op, shape, rest, attrs):
+    check(op, np.ones(shape, np.int32), *rest, **attrs)

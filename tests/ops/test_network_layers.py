@@ -33,7 +33,7 @@ def case(ops, *inputs, **attrs):
 
 CASES = [
     *case("CheckNumerics CheckNumericsV2", MATRIX, message=b""),
-    *case("Digamma Erfinv Ndtri FakeQuantWithMinMaxArgs QuantizeAndDequantize", MATRIX),
+    *case("Digamma Erfinv Ndtri FakeQuantWithMinMaxArgs", MATRIX),
     *case("FakeQuantWithMinMaxVars", MATRIX, *RANGE),
     *case("FakeQuantWithMinMaxVarsPerChannel", MATRIX, -DEPTH, DEPTH),
     *case("QuantizeAndDequantizeV2 QuantizeAndDequantizeV4", MATRIX, *RANGE),
@@ -130,17 +130,17 @@ def test_batch_norm_of_a_volume():
     check_shape("FusedBatchNormV3", x, *[DEPTH] * 4, data_format=b"NCDHW", exact=3)
 
 
-@each("BatchNormWithGlobalNormalization")
-def test_retired_batch_norm(op):
-    """TensorFlow runs it only in a graph of an old version."""
-    attrs = {"variance_epsilon": 0.001, "scale_after_normalization": True}
-    with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
-        graph.graph_def_versions.producer = 8
-        tf.compat.v1.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 8}))
-        result = tf.raw_ops.BatchNormWithGlobalNormalization(
-            t=IMAGE, m=DEPTH, v=DEPTH, beta=DEPTH, gamma=DEPTH, **attrs
-        )
-        assert build(op, IMAGE, *[DEPTH] * 4, **attrs).output.shape == session.run(result).shape
+@each("BatchNormWithGlobalNormalization", "QuantizeAndDequantize")
+def test_retired_ops(op):
+    """TensorFlow runs these only in a graph of an old version."""
+    inputs, attrs = {"input": IMAGE}, {}
+    if op != "QuantizeAndDequantize":
+        inputs = {"t": IMAGE, **dict.fromkeys(["m", "v", "beta", "gamma"], DEPTH)}
+        attrs = {"variance_epsilon": 0.001, "scale_after_normalization": True}
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        tf.import_graph_def(tf.compat.v1.GraphDef(versions={"producer": 8}))
+        result = session.run(getattr(tf.raw_ops, op)(**inputs, **attrs))
+    assert build(op, *inputs.values(), **attrs).output.shape == result.shape
 
 
 @each("ParseExample", "ParseExampleV2", "ParseSingleExample")

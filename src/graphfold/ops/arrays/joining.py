@@ -156,7 +156,8 @@ def split_v_shape(node: Node) -> list[Inferred]:
 
 
 @checked_kernel("SplitV")
-def split_v(node: Node, data: Array, _: Array, axis: Array) -> list[Array]:
+def split_v(node: Node, data: Array, given: Array, axis: Array) -> list[Array]:
+    require(given.tolist() != [-1], "its only size is -1")
     lengths = [result_shape(node, port)[int(axis)] for port in range(len(node.outputs) - 1)]
     return np.split(data, list(itertools.accumulate(lengths)), int(axis))
 
