@@ -66,7 +66,13 @@ def test_gather_nd(op, data, picks, index):
 def test_where(op, data):
     x = data.draw(any_arrays(op))
     assume(x.dtype != np.float16)  # TensorFlow runs that only on a GPU.
-    check(op, x)
+    sizes = np.abs(x.astype(np.complex128))
+    check(op, x, may_refuse=((sizes > 0) & (sizes < 1e-38)).any())
+
+
+def test_truth_of_a_denormal_is_refused():
+    with pytest.raises(Refusal, match="denormal"):
+        fold("Where", Tensor.of([1e-39], dtypes.BFLOAT16))
 
 
 @each("DynamicPartition")

@@ -22,6 +22,7 @@ from graphfold.ops.arrays.facts import (
     shape_of,
     unknown,
 )
+from graphfold.ops.numeric.common import refuse_denormals
 from graphfold.ops.registry import Inferred, kernel, shape
 
 
@@ -129,6 +130,7 @@ def where_shape(node: Node) -> LooseShape:
 @kernel("Where", flushes=True)
 def where(node: Node, condition: Array) -> Array:
     require(condition.ndim, "its input is a scalar")
+    refuse_denormals(node)
     return np.argwhere(condition)
 
 
