@@ -10,6 +10,7 @@ from graphfold.errors import GraphfoldError
 
 COMMANDS = {
     "optimize": "fold constants, remove what does nothing, and write the result",
+    "transform": "apply transforms as the Graph Transform Tool does, with its flags",
 }
 BAD_INPUT = 1
 

@@ -1,0 +1,56 @@
+"""`graphfold transform`, which takes the Graph Transform Tool's command line."""
+
+import argparse
+import os
+import sys
+
+from graphfold.errors import GraphfoldError
+from graphfold.formats import files, sources, text, wire
+from graphfold.graph_transforms.arguments import parse_truth
+from graphfold.graph_transforms.chain import plan, run_chain
+from graphfold.graph_transforms.job import TRANSFORMS
+from graphfold.report.terminal import printable
+from graphfold.request import parse_names
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--in_graph", required=True, metavar="FILE", help="a binary or text GraphDef")
+    add("--out_graph", required=True, metavar="FILE", help="where to write the result")
+    add("--inputs", default="", metavar="A,B:1", help="what will be fed")
+    add("--outputs", default="", metavar="A,B:1", help="what will be fetched")
+    add("--transforms", required=True, metavar="LIST", help="such as 'remove_nodes(op=Identity)'")
+    add(
+        "--output_as_text",
+        nargs="?",
+        const="true",
+        default="false",
+        metavar="BOOL",
+        help="write the text format",
+    )
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "transforms:\n" + "\n".join(
+        f"  {name}({', '.join(keys[:-1])})".removesuffix("()") + f"\n      {function.__doc__}"
+        for name, (function, keys) in sorted(TRANSFORMS.items())
+    )
+
+
+def run(parsed: argparse.Namespace) -> int:
+    as_text = parse_truth(parsed.output_as_text, "--output_as_text")
+    calls = plan(parsed.transforms, _warn)
+    if not calls:
+        raise GraphfoldError("--transforms names none. `graphfold transform --help` lists them.")
+    # A shell does not expand the tilde in --in_graph=~/model.pb.
+    source = sources.open_model(os.path.expanduser(parsed.in_graph))
+    data = run_chain(source, parse_names(parsed.inputs), parse_names(parsed.outputs), calls, _warn)
+    try:
+        written = text.from_binary(data, "GraphDef") if as_text else data
+    except wire.WireError as error:
+        raise source.damaged(error) from None
+    files.write_file(os.path.expanduser(parsed.out_graph), [written])
+    print(f"Wrote {printable(parsed.out_graph)}")
+    return 0
+
+
+def _warn(warning: str) -> None:
+    print(f"graphfold: warning: {printable(warning)}", file=sys.stderr)

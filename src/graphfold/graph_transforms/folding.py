@@ -1,0 +1,101 @@
+"""Transforms that compute ahead of time."""
+
+from graphfold.errors import GraphfoldError
+from graphfold.graph_transforms.arguments import PLACEHOLDER_KEYS
+from graphfold.graph_transforms.job import Job, transform
+from graphfold.graph_transforms.rewriting import rewriting, unlimited_growth
+from graphfold.ir.graph import PLACEHOLDERS, Node
+from graphfold.options import Settings
+from graphfold.passes import cut, protect
+from graphfold.passes.input_shapes import certain_failures, give_shapes
+from graphfold.request import EVERY_INPUT, GivenShape
+from graphfold.rewrite.loops import find_invariant_shapes
+from graphfold.rewrite.registry import Replacement
+from graphfold.rules.affine import affine_into_weights
+from graphfold.rules.matching import ADDS, DIVISIONS
+
+_SCALES = ("Mul", *DIVISIONS)
+_SHIFTS = (*ADDS, "Sub", "BiasAdd")
+_FOLD_KEYS = ("exclude_op", "exclude_node", "clear_output_shapes", "max_constant_size_in_bytes")
+
+
+@transform(*_FOLD_KEYS, *PLACEHOLDER_KEYS)
+def fold_constants(job: Job) -> None:
+    """Turn what does not depend on the inputs into constants, and drop what no output needs."""
+    graph, arguments = job.graph, job.arguments
+    shapes, settings = arguments.shapes(are_paired=True), _fold_settings(job)
+    if arguments.truth("clear_output_shapes", True):
+        for node in graph:
+            node.attrs = node.attrs.without("_output_shapes")
+    job.keep_outputs(must_exist=True)
+    if inputs := job.keep_inputs(must_exist=True):
+        protect.pin_nodes(graph, settings)
+        excluded = [node.output for node in graph if node.pinned and node.op in PLACEHOLDERS]
+        cut.close_other_inputs(graph, inputs + excluded)
+    graph.prune()
+    with rewriting(job, settings) as rules:
+        earlier = _give_shapes(job, shapes) if shapes else {}
+        rules.run_rules("known_values", "fold_constants")
+        rules.replace_each(("Identity",), _constant_behind)
+        for name, failure in certain_failures(job.program).items() if shapes else ():
+            if name not in earlier:
+                raise GraphfoldError(f"with these shapes, {failure}.")
+
+
+def _fold_settings(job: Job) -> Settings:
+    arguments = job.arguments
+    most = arguments.number("max_constant_size_in_bytes", Settings().max_const_size)
+    settings = unlimited_growth(most)
+    settings.dense_constants = True
+    settings.exclude_ops = arguments.every("exclude_op")
+    settings.exclude_nodes = arguments.every("exclude_node")
+    try:
+        protect.check_exclusions(job.program, settings, job.journal)
+    except GraphfoldError as error:  # One recipe may serve models with other custom ops.
+        job.journal.warn(str(error))
+    return settings
+
+
+def _give_shapes(job: Job, shapes: dict[str, GivenShape]) -> dict[str, str]:
+    """Returns the failures that were certain without the shapes."""
+    for name in shapes.keys() - {EVERY_INPUT}:
+        node = job.lookup.node(name, "name")
+        if node.op not in PLACEHOLDERS:
+            raise GraphfoldError(
+                f"{name!r} is no placeholder, so it takes no shape. "
+                "List it in --inputs, and put strip_unused_nodes first."
+            )
+    find_invariant_shapes(job.graph)
+    earlier = certain_failures(job.program)
+    nodes = job.lookup.nodes.values()
+    inputs = [node.output for node in nodes if node.op in PLACEHOLDERS and node.outputs]
+    inputs = [value for value in inputs if value.node.alive]
+    given = {n: s for n, s in shapes.items() if not n or job.lookup.node(n, "name").alive}
+    give_shapes(job.program, inputs, given, job.lookup, job.journal)
+    return earlier
+
+
+def _constant_behind(identity: Node) -> Replacement:
+    (value,) = identity.inputs
+    return value if value.op == "Const" and value.const is not None else None
+
+
+@transform()
+def fold_batch_norms(job: Job) -> None:
+    """Move a per-channel scale into the weights before it, and a shift into their bias."""
+    with rewriting(job) as rules:
+        rules.replace_each(_SCALES + _SHIFTS, _scale_or_second_shift)
+
+
+def _scale_or_second_shift(node: Node) -> Replacement:
+    """A layer's only shift is left as it is: making it a `BiasAdd` would save nothing."""
+    if node.op in _SHIFTS and not any(value.op == "BiasAdd" for value in node.inputs):
+        return None
+    return affine_into_weights(node)
+
+
+@transform()
+def fold_old_batch_norms(job: Job) -> None:
+    """Move a batch norm that is one op into the weights and bias before it."""
+    with rewriting(job) as rules:
+        rules.run_rules("batch_norm_into_weights")

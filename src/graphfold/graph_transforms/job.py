@@ -1,0 +1,69 @@
+"""What a transform is, and what it is given."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from graphfold.errors import GraphfoldError
+from graphfold.graph_transforms.arguments import Arguments
+from graphfold.ir.graph import Value
+from graphfold.ir.program import Program
+from graphfold.passes.ends import Lookup, keep_outputs
+from graphfold.rewrite.journal import Journal
+
+
+class Job:
+    """One transform of a freshly decoded program, which it edits in place."""
+
+    def __init__(
+        self,
+        program: Program,
+        inputs: tuple[str, ...],
+        outputs: tuple[str, ...],
+        arguments: Arguments,
+    ) -> None:
+        self.program = program
+        self.graph = program.graph
+        self.lookup = Lookup(program.graph)
+        self.inputs = inputs
+        self.outputs = outputs
+        self.arguments = arguments
+        self.journal = Journal()
+
+    def keep_inputs(self, must_exist: bool = False) -> list[Value]:
+        names = self._keep(self.inputs, "--inputs", must_exist)
+        return [self.lookup.value(name, "--inputs") for name in names if ":" in name]
+
+    def keep_outputs(self, must_exist: bool = False) -> None:
+        """If no output is named, or none is found, the outputs are the nodes that nothing reads."""
+        if not self._keep(self.outputs, "--outputs", must_exist):
+            keep_outputs(self.graph, self.lookup, None)
+
+    def _keep(self, names: tuple[str, ...], flag: str, must_exist: bool) -> list[str]:
+        """The original overlooks most wrong names, so the scripts written for it have some."""
+        found = []
+        for name in names:
+            try:
+                found.append(self.lookup.keep(name, flag))
+            except GraphfoldError as error:
+                if must_exist:
+                    raise
+                self.journal.warn(str(error))
+        return list(dict.fromkeys(found))
+
+
+class Transform(NamedTuple):
+    function: Callable[[Job], None]
+    keys: tuple[str, ...]
+
+
+TRANSFORMS: dict[str, Transform] = {}
+
+
+def transform(*keys: str) -> Callable[[Callable[[Job], None]], Callable[[Job], None]]:
+    """Register a transform under the name of its function, with the keys of its arguments."""
+
+    def register(function: Callable[[Job], None]) -> Callable[[Job], None]:
+        TRANSFORMS[function.__name__] = Transform(function, (*keys, "ignore_errors"))
+        return function
+
+    return register

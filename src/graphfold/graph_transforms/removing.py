@@ -1,0 +1,136 @@
+"""Transforms that take out nodes and edges."""
+
+from collections.abc import Hashable
+from typing import TypeVar
+
+from graphfold.errors import GraphfoldError, Refusal
+from graphfold.graph_transforms.arguments import PLACEHOLDER_KEYS
+from graphfold.graph_transforms.job import Job, transform
+from graphfold.graph_transforms.rewriting import Rewriting, hidden, rewriting
+from graphfold.ir import dtypes
+from graphfold.ir.attrs import Attrs, ShapeAttr
+from graphfold.ir.graph import SWITCHES, Node, Value
+from graphfold.options import Settings
+from graphfold.passes import cut
+from graphfold.request import EVERY_INPUT
+from graphfold.rewrite.needs import IN_LOOP, implies
+from graphfold.rewrite.registry import Replacement
+
+_Given = TypeVar("_Given")
+
+
+@transform(*PLACEHOLDER_KEYS)
+def strip_unused_nodes(job: Job) -> None:
+    """Make the inputs placeholders, and drop what the outputs then do not need."""
+    graph, arguments = job.graph, job.arguments
+    shapes = arguments.shapes(are_paired=not arguments.every("type_for_name"))
+    job.keep_outputs(must_exist=True)
+    inputs = job.keep_inputs()
+    shape_of, type_of = _by_input(job, shapes, inputs), _by_input(job, arguments.types(), inputs)
+    new = [value for value in inputs if value.op not in ("Placeholder", "PlaceholderV2")]
+    for value in new:
+        if value.dtype is dtypes.UNKNOWN:
+            value.dtype = type_of.get(value, dtypes.FLOAT32)
+        elif type_of.get(value, value.dtype) is not value.dtype:
+            job.journal.warn(f"{value.name!r} stays {value.dtype}, which is what its readers take.")
+    cut.cut_at(graph, inputs)
+    for value in new:
+        node = value.node
+        # An IdentityN of placeholders stands for a node of which a later port is used.
+        slot = node.inputs[value.port].node if len(node.outputs) > 1 else node
+        shape = ShapeAttr(shape_of[value]) if value in shape_of else slot.attrs.get("shape")
+        attrs = Attrs({"dtype": value.dtype, "shape": shape or ShapeAttr(None)})
+        if slot is node:
+            node.become("Placeholder", (), attrs)
+            node.set_controls(())
+        else:
+            slot.attrs = attrs
+    graph.prune()
+    graph.sort()
+
+
+def _by_input(job: Job, given: dict[str, _Given], inputs: list[Value]) -> dict[Value, _Given]:
+    found = dict.fromkeys(inputs, given[EVERY_INPUT]) if EVERY_INPUT in given else {}
+    for name, item in given.items():
+        if name != EVERY_INPUT:
+            value = job.lookup.value(name, "name")
+            if value not in inputs:
+                job.journal.warn(f"{name!r} is not in --inputs, so it is not replaced.")
+            found[value] = item
+    return found
+
+
+@transform("op", "max_inputs")
+def remove_nodes(job: Job) -> None:
+    """Have the readers of each node of these ops read its first input."""
+    ops, most_inputs = job.arguments.every("op"), job.arguments.number("max_inputs", 1)
+    if not ops:
+        raise GraphfoldError("op is missing. Write it as remove_nodes(op=Identity).")
+    job.keep_outputs()
+    inputs = job.keep_inputs()
+    for node in job.graph:
+        node.kept |= node.op not in ops or not 0 < len(node.inputs) <= most_inputs
+    refusals = []
+    with hidden(job.graph, inputs):
+        for node, rewriter in Rewriting(job, Settings()).sweep():
+            if node.kept or node.is_new:
+                continue
+            try:
+                rewriter.replace(node, _first_input(node))
+            except Refusal as refusal:
+                refusals.append(f"{node.name!r} stays because {refusal.reason}")
+            if node.alive and node.op == "NoOp":
+                rewriter.dissolve(node)
+    job.graph.sort()
+    if refusals:
+        others = f", and so do {len(refusals) - 1:,} more" if len(refusals) > 1 else ""
+        job.journal.warn(f"{refusals[0]}{others}.")
+
+
+def _first_input(node: Node) -> Replacement:
+    if not node.is_read():
+        return []
+    if any(value.uses for value in node.outputs[1:]):
+        raise Refusal("its other outputs are in use")
+    if len({node.inputs[0].dtype, node.output.dtype} - {dtypes.UNKNOWN}) > 1:
+        raise Refusal("its input has another type than its output")
+    return node.inputs[0]
+
+
+@transform()
+def remove_control_dependencies(job: Job) -> None:
+    """Remove every control edge but those that hold a node in its branch or loop."""
+    places = IN_LOOP  # The bits of `needs` that stand for a branch or a loop.
+    with hidden(job.graph, job.keep_inputs()):
+        for node, rewriter in Rewriting(job, Settings()).sweep():
+            have = 0
+            for value in node.inputs:
+                have |= value.needs
+            for other in list(node.controls):
+                if implies(have, other.needs & places) and not other.is_loop_merge():
+                    node.remove_control(other)
+                have |= other.needs & places
+            rewriter.refresh(node)
+            for value in node.outputs if node.op in SWITCHES else ():
+                places |= value.needs & ~node.needs
+
+
+@transform()
+def merge_duplicate_nodes(job: Job) -> None:
+    """Of nodes that are sure to give the same values, keep one."""
+    twins: dict[Hashable, Node] = {}
+
+    def earlier_twin(identity: Node) -> Replacement:
+        """The optimizer removes identities, and so has no rule that merges them."""
+        (value,) = identity.inputs
+        key = (value, frozenset(identity.controls), identity.device)
+        twin = twins.setdefault(key, identity)
+        is_shared = twin is not identity and twin.alive and twin.op == "Identity"
+        return twin.output if is_shared and not identity.kept and not value.is_ref else None
+
+    with rewriting(job) as rules:
+        edited = True
+        while edited:
+            rules.run_rules("merge_duplicates", "merge_constants")
+            twins.clear()
+            edited = rules.replace_each(("Identity",), earlier_twin)
