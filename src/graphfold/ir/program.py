@@ -86,9 +86,10 @@ class Program:
     def callees(self, node: Node) -> list[Function]:
         """The functions that a node names, as its op or in its attributes."""
         functions = self.functions
-        if not functions:
+        references = node.attrs.functions() if functions else ()
+        if not references and node.op not in functions:
             return []
-        names = [node.op, *(reference.name for reference in node.attrs.functions())]
+        names = [node.op, *(reference.name for reference in references)]
         return [functions[name] for name in names if name in functions]
 
     def reachable_functions(self) -> list[Function]:

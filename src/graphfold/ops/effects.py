@@ -137,6 +137,10 @@ class Effects:
         """What, if it changes, may let rules do more in any graph."""
         return self.assigns_refs, self.assigns_resources, self.any_visible, self._assigned
 
+    def changed_since(self, earlier: "Effects") -> list[Function]:
+        """The functions that have lost an effect."""
+        return [f for f, effect in self._functions.items() if earlier._functions.get(f) != effect]
+
     def may_change(self, reference: Value) -> bool:
         """Whether what a reference points to may be assigned during a run."""
         source = reference.node

@@ -1,5 +1,7 @@
 """Bring a node's facts up to date with those of its inputs."""
 
+from collections.abc import Callable
+
 from graphfold.errors import Invalid, Refusal
 from graphfold.ir import dims
 from graphfold.ir.dims import LooseShape, Shape
@@ -35,9 +37,13 @@ def infer(node: Node, exact: bool = False) -> bool:
     return changed
 
 
-def infer_stale(nodes: list[Node], exact: bool = False) -> None:
-    """`nodes` are in order of execution."""
+def infer_stale(
+    nodes: list[Node], exact: bool = False, prepare: Callable[[Node], object] | None = None
+) -> None:
+    """`nodes` are in order of execution. `prepare` sees each one before it is inferred."""
     for node in nodes:
+        if node.stale and prepare:
+            prepare(node)
         if node.stale and infer(node, exact):
             for value in node.outputs:
                 for reader, _ in value.uses:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from graphfold.errors import GraphfoldError
 from graphfold.ir.graph import SWITCHES, Graph, Node, Value
 from graphfold.ir.program import Function, Program
-from graphfold.ops.effects import CALLS, CASES, IFS, WHILES
+from graphfold.rewrite.callees import passed_values
 
 # With these, TensorFlow or a converter may run something else in the function's place.
 _SUBSTITUTED = ("api_implements", "_implements", "forward_function_name", "backward_function_name")
@@ -82,34 +82,6 @@ def _callers_first(
             "Write the recursion as a loop, and export the model again."
         )
     return ordered
-
-
-def passed_values(node: Node, function: Function) -> list[Value | None] | None:
-    """What a node first gives each of a function's arguments; None where that is not known."""
-    if node.signature is None or function.is_template:
-        return None
-    arguments = function.body.arguments
-    passed: list[Value | None]
-    if node.op in CALLS or node.op in WHILES or node.op == function.name:
-        passed = list(node.inputs)
-    elif node.op in IFS or node.op in CASES:
-        passed = list(node.inputs[1:])
-    elif "Dataset" in node.op and len(node.attrs.functions()) == 1:
-        ports = (node.signature.ports(node.attrs) or [[]])[0]
-        captured = [v for v, port in zip(node.inputs, ports) if port.argument == "other_arguments"]
-        passed = [*[None] * (len(arguments) - len(captured)), *captured]
-    else:
-        return None
-    fits = len(passed) == len(arguments) and all(
-        value is None or value.dtype is argument.output.dtype
-        for value, argument in zip(passed, arguments)
-    )
-    return passed if fits else None
-
-
-def returns_fit(node: Node, function: Function) -> bool:
-    results = function.body.results
-    return [end.inputs[0].dtype for end in results] == [value.dtype for value in node.outputs]
 
 
 def anchor(graph: Graph, value: Value) -> Node:

@@ -6,7 +6,8 @@ from graphfold.ir.graph import ENTERS, Graph, Node, typed_attrs
 from graphfold.ir.program import FUNCTION_ENDS, Function, copy_nodes
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CALLS
-from graphfold.passes.calls import CallGraph, anchor, passed_values, returns_fit
+from graphfold.passes.calls import CallGraph, anchor
+from graphfold.rewrite.callees import fits
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import step
 
@@ -24,8 +25,7 @@ def inline_calls(calls: CallGraph, context: Context) -> set[Graph]:
             site
             for site in calls.sites[function]
             if site.node.op in CALLS or site.node.op == function.name
-            if not site.node.pinned and passed_values(site.node, function) is not None
-            if returns_fit(site.node, function)
+            if not site.node.pinned and fits(site.node, function)
         ]
         try:
             if sites:

@@ -19,7 +19,7 @@ from graphfold.rewrite.driver import rewrite
 from graphfold.rewrite.journal import Journal
 from graphfold.rewrite.registry import RULES, STEPS
 
-_MOST_ROUNDS = 200  # A round carries facts out through one level of nested functions.
+_MOST_ROUNDS = 200  # Far more than functions are nested deep.
 
 
 @contextlib.contextmanager
@@ -62,8 +62,9 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
             if node.op == "VarHandleOp" and node.outputs:  # An assignment may resize it.
                 node.output.declared = None
     for _ in range(_MOST_ROUNDS):
+        edits = len(journal.edits)
         pending = _round(context, pending)
-        if not pending:
+        if not pending and not (program.functions and len(journal.edits) > edits):
             break
     journal.function = ""
     if settings.runs("unused_functions"):
@@ -77,36 +78,37 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
 def _round(context: Context, pending: set[Graph]) -> set[Graph]:
     """Rewrite the graphs that may have work, from the outside in. Returns those that then may."""
     program, settings, journal = context.program, context.settings, context.journal
+    start = len(journal.edits)
     if program.functions and settings.runs("inline_calls"):
         pending |= inline.inline_calls(CallGraph(program), context)
-    start = len(journal.edits)
     if program.graph in pending:
         _rewrite(program.graph, context)
-    calls = CallGraph(program)
+    calls, edited = CallGraph(program), []
     for function in calls.callers_first:
-        if function.is_template:
-            continue
         graph = function.body.graph
-        journal.function = graph.name
-        has_news = specialize.pass_shapes_in(function, calls, context)
+        journal.function, before = graph.name, len(journal.edits)
+        has_news = specialize.pass_shapes(function, calls, context)
         if settings.runs("pass_constants"):
             has_news |= specialize.pass_constants(function, calls, context)
-        if has_news or graph in pending:
-            before = len(journal.edits)
+        if (has_news or graph in pending) and not function.is_template:
             _rewrite(graph, context)
-            # A branch may have gone, or become a call: the later functions' sites have changed.
-            if len(journal.edits) > before and any(s.graph is graph for s in calls.all_sites):
-                calls = CallGraph(program)
+        if len(journal.edits) > before:
+            edited.append(function)
+            if any(site.graph is graph for site in calls.all_sites):
+                calls = CallGraph(program)  # A branch may have gone, or become a call.
 
-    edited = len(journal.edits) > start
-    pending = specialize.pass_shapes_out(calls, context)
+    pending = set()
+    for node, graph in {site: None for function in edited for site in calls.sites[function]}:
+        if context.callees.declare_results(node):
+            pending.add(graph)
     if settings.runs("unused_ends") and not settings.trainable:
         pending |= trim.unused_ends(calls, context)
-    if edited and (program.functions or context.effects.any_visible):
+    if len(journal.edits) > start and (program.functions or context.effects.any_visible):
         old, context.effects = context.effects, Effects(program)
         if context.effects.state() != old.state():
             pending |= {program.graph, *(f.body.graph for f in calls.callers_first)}
-        pending |= {site.graph for site in calls.all_sites}
+        for function in context.effects.changed_since(old):
+            pending |= {site.graph for site in calls.sites[function]}
     return pending
 
 

@@ -7,8 +7,8 @@ from graphfold.ir.attrs import Attrs
 from graphfold.ir.graph import Graph, Node, ancestors
 from graphfold.ir.program import Body, Function
 from graphfold.ops.effects import CALLS, CASES, IFS, WHILES
-from graphfold.passes.calls import CallGraph, anchor, returns_fit
-from graphfold.passes.specialize import loop_body
+from graphfold.passes.calls import CallGraph, anchor
+from graphfold.rewrite.callees import fits, loop_body
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import step
 
@@ -42,7 +42,7 @@ def unused_ends(calls: CallGraph, context: Context) -> set[Graph]:
         if node.op in WHILES:
             changed = _trim_loop(node, graph, callees, context)
         elif node.op in CALLS or node.op in IFS or node.op in CASES:
-            changed = all(returns_fit(node, f) for f in callees) and _trim(node, graph, callees)
+            changed = all(fits(node, f) for f in callees) and _trim(node, graph, callees)
         else:
             continue
         if changed:
@@ -79,7 +79,7 @@ def _is_used(argument: Node) -> bool:
 
 
 def _trim_loop(node: Node, graph: Graph, callees: list[Function], context: Context) -> bool:
-    body = loop_body(node, context)
+    body = loop_body(node, context.program)
     if body is None or len(callees) != 2:
         return False
     condition = next(callee.body for callee in callees if callee.body is not body)

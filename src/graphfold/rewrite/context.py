@@ -9,6 +9,7 @@ from graphfold.ir.program import Program
 from graphfold.ops.effects import Effects
 from graphfold.options import Math, Settings
 from graphfold.rewrite.budget import Budget
+from graphfold.rewrite.callees import Callees
 from graphfold.rewrite.journal import Journal
 from graphfold.rewrite.needs import IN_LOOP, implies
 from graphfold.rewrite.spill import Spill
@@ -27,6 +28,7 @@ class Context:
         self.budget = Budget(settings)
         self.spill = Spill()
         self.effects = Effects(program)
+        self.callees = Callees(program, settings.math is Math.EXACT)
         # These tables hold the nodes met so far in the current sweep of the current graph.
         self.twins: dict[Hashable, list[Node]] = {}
         self._by_shape: dict[Shape, list[Value]] = {}
@@ -67,10 +69,10 @@ class Context:
 def _offer(candidates: list[Value], value: Value) -> None:
     if candidates and not candidates[0].node.alive:
         candidates[:] = [other for other in candidates if other.node.alive]
-    for other in candidates:
-        if other is value or _is_at_hand(other, value.node):
-            return
     if len(candidates) < _MOST_CANDIDATES:
+        for other in candidates:
+            if other is value or _is_at_hand(other, value.node):
+                return
         candidates.append(value)
 
 

@@ -7,11 +7,12 @@ from graphfold.errors import Refusal
 from graphfold.ir.graph import PLACEHOLDERS, Graph, Node
 from graphfold.ir.program import FUNCTION_ENDS
 from graphfold.ops.evaluation import MALFORMED
+from graphfold.ops.inference import infer
 from graphfold.options import Math
 from graphfold.rewrite import loops
 from graphfold.rewrite.context import UNKNOWN_DEMAND, Context
 from graphfold.rewrite.needs import DEAD
-from graphfold.rewrite.registry import LATE, RULES, STEPS, Rule
+from graphfold.rewrite.registry import LATE, RULES, STEPS, Replacement, Rule
 from graphfold.rewrite.rewriter import Rewriter
 
 STEPS["idle_control_edges"] = (
@@ -78,16 +79,31 @@ class _Sweep:
         _mark_demand(nodes, self.has_loops)
         progress = context.settings.on_progress
         for count, node in enumerate(nodes):
-            self._visit(node)
+            if node.op == "Const" and not node.controls and not node.waiters:
+                node.queued = False  # Half of all nodes are such, and need only their facts.
+                if node.stale and node.alive and infer(node):
+                    self._rewriter.wake_readers(node)
+            else:
+                self._visit(node)
             if self._heap:
                 self._drain()
             if progress and not count % 1024:
                 progress(f"node {count:,} of {len(nodes):,}, {len(self._journal.edits):,} edits")
-        late = {op: rule for rule in self._all_rules if rule.stage == LATE for op in rule.ops}
-        for node in self._graph.nodes:
+        late = {op: [rule] for rule in self._all_rules if rule.stage == LATE for op in rule.ops}
+        nodes = self._graph.nodes
+        for node in nodes:
             if node.op in late and node.alive and _is_open(node):
                 self._apply(late[node.op], node)
+        # Last first, so that each edge of a long chain of NoOps moves only once.
+        for node in sorted((n for n in nodes if n.op == "NoOp"), key=lambda n: -n.order):
+            if node.alive and _is_open(node):
+                self._dissolve(node)
         self._drain()
+
+    def _dissolve(self, no_op: Node) -> None:
+        runs = self._context.settings.runs("dissolve_no_op") and not self._journal.is_full
+        if runs and not no_op.kept and self._rewriter.dissolve(no_op):
+            self._journal.record(no_op.name, "NoOp", "dissolve_no_op", "removed")
 
     def _drain(self) -> None:
         heap = self._heap
@@ -108,13 +124,11 @@ class _Sweep:
             return
         if _is_open(node):
             if op == "NoOp":
-                runs = settings.runs("dissolve_no_op") and not journal.is_full
-                if runs and not node.kept and rewriter.dissolve(node):
-                    journal.record(node.name, op, "dissolve_no_op", "removed")
+                if len(node.controls) < 2:
+                    self._dissolve(node)
                 return
-            for rule in self._rules.get(op) or self._rules_for(op):
-                if self._apply(rule, node) or not node.alive:
-                    return
+            if self._apply(self._rules.get(op) or self._rules_for(op), node):
+                return
         for value in node.outputs:
             if value.shape or value.elements:
                 self._context.meet(value)
@@ -127,24 +141,31 @@ class _Sweep:
         ]
         return rules
 
-    def _apply(self, rule: Rule, node: Node) -> bool:
-        context, journal = self._context, self._journal
-        try:
+    def _apply(self, rules: list[Rule], node: Node) -> bool:
+        """Try rules until one edits the node. Returns whether one did."""
+        context = self._context
+        for rule in rules:
             try:
-                found = rule.function(node, context) if rule.takes_context else rule.function(node)
-            except MALFORMED as error:
-                raise Refusal(f"the rule failed on it: {error!r}") from None
-            if found is None or journal.is_full:
-                return False
-            if rule.math > context.settings.math and _is_inexact(node, rule):
-                raise Refusal(f"{rule.name} may change its result", f"--math {rule.math}")
-            name, op = node.name, node.op
-            outcome = self._rewriter.replace(node, found)
-        except Refusal as refusal:
-            journal.refuse(node, rule.name, refusal)
-            if node.outputs and node.output.const is not None:
-                self._rewriter.wake_readers(node)
+                try:
+                    function = rule.function
+                    found = function(node, context) if rule.takes_context else function(node)
+                except MALFORMED as error:
+                    raise Refusal(f"the rule failed on it: {error!r}") from None
+                if found is not None and (self._edit(rule, node, found) or not node.alive):
+                    return True
+            except Refusal as refusal:
+                self._journal.refuse(node, rule.name, refusal)
+                if node.outputs and node.output.const is not None:
+                    self._rewriter.wake_readers(node)
+        return False
+
+    def _edit(self, rule: Rule, node: Node, replacement: Replacement) -> bool:
+        journal, name, op = self._journal, node.name, node.op
+        if journal.is_full:
             return False
+        if rule.math > self._context.settings.math and _is_inexact(node, rule):
+            raise Refusal(f"{rule.name} may change its result", f"--math {rule.math}")
+        outcome = self._rewriter.replace(node, replacement)
         if not outcome:
             return False
         journal.record(name, op, rule.name, outcome)

@@ -11,6 +11,7 @@ from graphfold.ir.attrs import NO_ATTRS, Attrs
 from graphfold.ir.graph import MERGES, SWITCHES, Graph, Node, Value, typed_attrs
 from graphfold.ir.program import RESULT
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.inference import infer
 from graphfold.options import Math
 from graphfold.rewrite.context import Context
@@ -33,6 +34,8 @@ class Rewriter:
     def refresh(self, node: Node) -> None:
         """Update a node's facts, and queue its readers if they changed."""
         changed = self.needs.refresh(node)
+        if node.stale and node.op in STRUCTURED:
+            self.context.callees.declare_results(node)
         if node.stale and infer(node, self._exact):
             self.wake_readers(node)
         elif changed:
@@ -306,7 +309,7 @@ class Rewriter:
     def dissolve(self, no_op: Node) -> bool:
         """Have whatever waits for a NoOp wait for what the NoOp waits for."""
         controls, waiters = list(no_op.controls), list(no_op.waiters)
-        if len(controls) > 1 and (len(controls) - 1) * len(waiters) >= MOST_MOVED_EDGES:
+        if (len(controls) - 1) * (len(waiters) - 1) >= MOST_MOVED_EDGES and waiters:
             return False
         for waiter in waiters:
             waiter.remove_control(no_op)

@@ -1,0 +1,136 @@
+"""Facts through calls, conditionals and loops, found by inferring their functions' bodies."""
+
+from collections.abc import Sequence
+
+from graphfold.ir import dtypes
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.program import Body, Function, Program
+from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, WHILES
+from graphfold.ops.inference import infer_stale
+
+Shapes = list[LooseShape | None]
+_DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
+
+
+def passed_values(node: Node, function: Function) -> list[Value | None] | None:
+    """What a node first gives each of a function's arguments; None where that is not known."""
+    if node.signature is None or function.is_template:
+        return None
+    arguments = function.body.arguments
+    passed: list[Value | None]
+    if node.op in CALLS or node.op in WHILES or node.op == function.name:
+        passed = list(node.inputs)
+    elif node.op in IFS or node.op in CASES:
+        passed = list(node.inputs[1:])
+    elif "Dataset" in node.op and len(node.attrs.functions()) == 1:
+        ports = (node.signature.ports(node.attrs) or [[]])[0]
+        captured = [v for v, port in zip(node.inputs, ports) if port.argument == "other_arguments"]
+        passed = [*[None] * (len(arguments) - len(captured)), *captured]
+    else:
+        return None
+    fits = len(passed) == len(arguments) and all(
+        value is None or value.dtype is argument.output.dtype
+        for value, argument in zip(passed, arguments)
+    )
+    return passed if fits else None
+
+
+def fits(node: Node, function: Function) -> bool:
+    """Whether a function takes what a node passes, and returns what that node does."""
+    if passed_values(node, function) is None:
+        return False
+    results = function.body.results
+    return [end.inputs[0].dtype for end in results] == [value.dtype for value in node.outputs]
+
+
+def loop_body(node: Node, program: Program) -> Body | None:
+    """The body of a well-formed `While`."""
+    name = getattr(node.attrs.get("body"), "name", "")
+    function = program.functions.get(name)
+    return function.body if function and fits(node, function) else None
+
+
+def shape_of(value: Value | None) -> LooseShape | None:
+    """Of a resource handle, the shape of its variable."""
+    if value is None:
+        return None
+    return value.declared if value.dtype is dtypes.RESOURCE else value.shape
+
+
+def common_shapes(rows: Sequence[Shapes]) -> Shapes:
+    """For each column, what all its shapes agree on."""
+    common: Shapes = []
+    for column in zip(*rows):
+        known = [shape for shape in column if shape is not None]
+        if len(known) < len(column) or len({len(shape) for shape in known}) != 1:
+            common.append(None)
+        else:
+            common.append(tuple(dims[0] if len(set(dims)) == 1 else None for dims in zip(*known)))
+    return common
+
+
+def declare(values: Sequence[Value], shapes: Shapes) -> bool:
+    """Returns whether any of the shapes is news."""
+    changed = False
+    for value, shape in zip(values, shapes):
+        if value.declared != shape:
+            value.declared, value.node.stale, changed = shape, True, True
+            for reader, _ in value.uses:  # A handle's own facts do not change.
+                reader.stale = True
+    return changed
+
+
+class Callees:
+    """Infers bodies for one caller at a time, and leaves their facts as it found them."""
+
+    def __init__(self, program: Program, exact: bool) -> None:
+        self._program = program
+        self._exact = exact
+        self._depth = 0
+
+    def declare_results(self, node: Node) -> bool:
+        """Bring what is known of a node's outputs up to date. Returns whether it changed."""
+        if node.op not in STRUCTURED:
+            return False
+        # A size that arises in a body is another in each call.
+        outer = {dim for value in node.inputs for dim in value.shape or ()}
+        shapes: Shapes = [None] * len(node.outputs)
+        for value, shape in zip(node.outputs, self._results(node)):
+            if shape is not None and value.dtype.has_values:
+                known = [dim if isinstance(dim, int) or dim in outer else None for dim in shape]
+                shapes[value.port] = tuple(known)
+        return declare(node.outputs, shapes)
+
+    def _results(self, node: Node) -> Shapes:
+        if self._depth >= _DEEPEST:
+            return []
+        if node.op in WHILES:
+            return self.loop_shapes(node)
+        callees = self._program.callees(node)
+        if len(callees) < len(node.attrs.functions()) or not all(fits(node, f) for f in callees):
+            return []
+        passed = [shape_of(value) for value in node.inputs[node.op not in CALLS :]]
+        return common_shapes([self._infer(callee.body, passed, False) for callee in callees])
+
+    def loop_shapes(self, node: Node) -> Shapes:
+        """The shapes that hold in every iteration of a `While`."""
+        body, shapes = loop_body(node, self._program), [shape_of(value) for value in node.inputs]
+        return self._infer(body, shapes, True) if body else [None] * len(shapes)
+
+    def _infer(self, body: Body, shapes: Shapes, repeats: bool) -> Shapes:
+        """A loop's shapes are first assumed to stay as they are; those that do not are given up."""
+        arguments, nodes = [end.output for end in body.arguments], body.graph.sort()
+        before = [value.declared for value in arguments]
+        self._depth += 1
+        while True:
+            declare(arguments, shapes)
+            infer_stale(nodes, self._exact, self.declare_results)
+            results = [shape_of(end.inputs[0]) for end in body.results]
+            if not repeats or (results := common_shapes([shapes, results])) == shapes:
+                break
+            shapes = results
+        if declare(arguments, before):
+            infer_stale(nodes, self._exact, self.declare_results)
+        self._depth -= 1
+        return results
