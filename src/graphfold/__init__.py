@@ -2,12 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+from graphfold.check import MismatchError
 from graphfold.errors import GraphfoldError
 
 if TYPE_CHECKING:
     from graphfold.api import Result, optimize
 
-__all__ = ["GraphfoldError", "Result", "optimize"]
+__all__ = ["GraphfoldError", "MismatchError", "Result", "optimize"]
 __version__ = "0.1.0"
 
 

@@ -1,9 +1,10 @@
 """`graphfold.optimize`, and what it returns."""
 
+import contextlib
 import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphfold.conversions.choose import convert
 from graphfold.conversions.run import Optimized, Run
@@ -21,21 +22,34 @@ from graphfold.request import (
     parse_size,
 )
 
+if TYPE_CHECKING:
+    from graphfold.check.child import Child
+
 Path = str | os.PathLike[str]
+Progress = Callable[[str], None] | None
 
 
 class Result:
     """An optimized model. Its weights may still be in the input file, which must not be edited."""
 
-    def __init__(self, run: Run, optimized: Optimized, model: Any) -> None:
+    def __init__(self, run: Run, optimized: Optimized, model: Any, check: Report | None) -> None:
         self._run = run
         self._optimized = optimized
+        self._check = check
         self._class = type(model) if hasattr(model, "SerializeToString") else None
+
+    @cached_property
+    def summary(self) -> Report:
+        """The report without the parts that take time: `nodes` and `bytes_by_kind`."""
+        return summarize(self._run, self._optimized, self._check)
 
     @cached_property
     def report(self) -> Report:
         """What was done, in the form of the JSON report."""
-        return summarize(self._run, self._optimized)
+        from graphfold.report.details import with_details
+
+        with computing():
+            return with_details(self.summary, self._run, self._optimized)
 
     @property
     def graph(self) -> Any:
@@ -55,6 +69,13 @@ class Result:
             )
         with computing():
             self._optimized.write(target)
+
+    def save_report(self, path: Path) -> None:
+        """Write the report as a `.json` file or an `.html` page."""
+        from graphfold.report.files import check_report_path, write_report
+
+        check_report_path(os.fspath(path), self._run.source.path)
+        write_report(self.report, os.fspath(path))
 
 
 def optimize(
@@ -77,39 +98,131 @@ def optimize(
     freeze: bool = False,
     signature: Names = (),
     tags: Names | None = None,
+    check: bool = False,
+    feed: Any = None,
+    rtol: float | None = None,
+    atol: float | None = None,
     format: str | None = None,
-    on_progress: Callable[[str], None] | None = None,
+    on_progress: Progress = None,
 ) -> Result:
     """Optimize a model, given as a path, as bytes or as a `GraphDef`. It is never changed.
 
     The keywords are the flags of `graphfold optimize`. `format` stands for the extension of OUT:
-    "graphdef", "metagraph" or "saved_model". Raises `GraphfoldError` on bad input.
+    "graphdef", "metagraph" or "saved_model". Raises `GraphfoldError` on bad input, and
+    `MismatchError` if `check` finds that the results differ.
     """
-    request = Request(
-        outputs=None if outputs is None else parse_names(outputs),
+    request = parse_request(
+        outputs=outputs,
         keep_all=keep_all,
-        inputs=None if inputs is None else parse_names(inputs),
-        input_shapes=parse_shapes(input_shape),
-        values=dict(set or {}),
-        exclude_ops=parse_names(exclude_op),
-        exclude_nodes=parse_names(exclude_node),
-        skip=parse_names(skip),
-        math=parse_math(math),
-        max_growth=parse_size(max_growth, "--max-growth"),
-        max_const_size=parse_size(max_const_size, "--max-const-size"),
+        inputs=inputs,
+        input_shape=input_shape,
+        set=set,
+        exclude_op=exclude_op,
+        exclude_node=exclude_node,
+        skip=skip,
+        math=math,
+        max_growth=max_growth,
+        max_const_size=max_const_size,
         dense_constants=dense_constants,
         tf_kernels=tf_kernels,
-        checkpoint=None if checkpoint is None else os.fspath(checkpoint),
+        checkpoint=checkpoint,
         freeze=freeze,
-        signatures=parse_names(signature),
-        tags=None if tags is None else parse_names(tags),
+        signature=signature,
+        tags=tags,
     )
-    if request.outputs == ():
-        raise GraphfoldError("--outputs names nothing. Name an output, or leave the flag out.")
     if format is not None and format not in sources.MESSAGES:
         raise GraphfoldError(f"format: {format!r} is none of {', '.join(sources.MESSAGES)}.")
+    if not check and any(option is not None for option in (feed, rtol, atol)):
+        raise GraphfoldError("--feed, --rtol and --atol are for --check. Add it, or drop them.")
     source = sources.open_model(model)
-    is_cut = request.outputs is not None or request.checkpoint is not None
-    kind = sources.GRAPH_DEF if source.kind == sources.META_GRAPH and is_cut else source.kind
-    run = Run(source, request, on_progress=on_progress)
-    return Result(run, convert(run, format or kind), model)
+    with _tensorflow("--check" if check else "--tf-kernels" if tf_kernels else "") as child:
+        job = _Job(source, format, child, on_progress)
+        if not check or child is None:
+            return Result(*job.run(request), model, None)
+        from graphfold.check.checker import parse_options
+        from graphfold.check.verify import check_result
+
+        options = parse_options(feed, rtol, atol)
+        run, optimized = job.run(request)
+        say = on_progress or (lambda _: None)
+        findings = check_result(child, run, optimized, options, job.run, say)
+        return Result(run, optimized, model, findings)
+
+
+def explain(model: Any, node: str, on_progress: Progress, **flags: Any) -> str:
+    """What `graphfold explain` prints."""
+    from graphfold.inspection.model import Model
+    from graphfold.report import explanation
+
+    request, source = parse_request(**flags), sources.open_model(model)
+    with computing(), _tensorflow("--tf-kernels" if request.tf_kernels else "") as child:
+        original = Model(source, request.tags).program
+        found = explanation.find_node(original, node)
+        return explanation.explain(
+            found, original, *_Job(source, None, child, on_progress).run(request)
+        )
+
+
+def parse_request(**flags: Any) -> Request:
+    """From the keywords of `optimize`."""
+
+    def names(keyword: str) -> tuple[str, ...] | None:
+        return None if flags.get(keyword) is None else parse_names(flags[keyword])
+
+    values, checkpoint = flags.get("set") or {}, flags.get("checkpoint")
+    if not isinstance(values, Mapping):
+        raise GraphfoldError(
+            "set: give a mapping from names to values, such as {'training': False}."
+        )
+    if names("outputs") == ():
+        raise GraphfoldError("--outputs names nothing. Name an output, or leave the flag out.")
+    return Request(
+        outputs=names("outputs"),
+        keep_all=flags.get("keep_all", False),
+        inputs=names("inputs"),
+        input_shapes=parse_shapes(flags.get("input_shape")),
+        values=dict(values),
+        exclude_ops=names("exclude_op") or (),
+        exclude_nodes=names("exclude_node") or (),
+        skip=names("skip") or (),
+        math=parse_math(flags.get("math", "default")),
+        max_growth=parse_size(flags.get("max_growth"), "--max-growth"),
+        max_const_size=parse_size(flags.get("max_const_size"), "--max-const-size"),
+        dense_constants=flags.get("dense_constants", False),
+        tf_kernels=flags.get("tf_kernels", False),
+        checkpoint=None if checkpoint is None else os.fspath(checkpoint),
+        freeze=flags.get("freeze", False),
+        signatures=names("signature") or (),
+        tags=names("tags"),
+    )
+
+
+def _tensorflow(flag: str) -> "contextlib.AbstractContextManager[Child | None]":
+    """The child process that a flag needs, if one does."""
+    if not flag:
+        return contextlib.nullcontext()
+    from graphfold.check.child import Child
+
+    return Child(flag)
+
+
+class _Job:
+    """Optimizes one model. `--check` has that done many times as it searches for a fault."""
+
+    def __init__(
+        self, source: sources.Source, kind: str | None, child: "Child | None", say: Progress
+    ) -> None:
+        self._source, self._kind, self._say = source, kind, say
+        self._kernels = None
+        if child is not None:
+            from graphfold.check.kernels import TensorFlowKernels
+
+            self._kernels = TensorFlowKernels(child)
+
+    def run(self, request: Request, step_limit: int | None = None) -> tuple[Run, Optimized]:
+        source = self._source
+        is_cut = request.outputs is not None or request.checkpoint is not None
+        kind = sources.GRAPH_DEF if source.kind == sources.META_GRAPH and is_cut else source.kind
+        run = Run(source, request, step_limit, self._say if step_limit is None else None)
+        run.settings.fallback_kernel = self._kernels if request.tf_kernels else None
+        return run, convert(run, self._kind or kind)

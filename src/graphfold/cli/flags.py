@@ -1,6 +1,7 @@
 """The flags that say how to optimize, which several commands share."""
 
 import argparse
+import os
 from typing import Any
 
 from graphfold.errors import GraphfoldError
@@ -40,10 +41,16 @@ def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help=_MODEL)
 
 
-def add_optimize_flags(parser: argparse.ArgumentParser) -> None:
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+
+
+def add_optimize_flags(parser: argparse.ArgumentParser, only: tuple[str, ...] = ()) -> None:
     for title, flags in _FLAGS.items():
         group = parser.add_argument_group(title)
         for name, placeholder, summary in flags:
+            if only and name not in only:
+                continue
             if placeholder:
                 action = "store" if name in _SINGLE else "append"
                 group.add_argument(f"--{name}", action=action, metavar=placeholder, help=summary)
@@ -51,10 +58,33 @@ def add_optimize_flags(parser: argparse.ArgumentParser) -> None:
                 group.add_argument(f"--{name}", action="store_true", help=summary)
 
 
+def add_check_flags(group: argparse._ActionsContainer) -> None:
+    feed = "an input's value (.npy, or any file for a string), or an .npz file of several"
+    group.add_argument("--feed", action="append", metavar="NAME=FILE", help=feed)
+    group.add_argument("--rtol", metavar="R", help="relative tolerance (default: 1e-4)")
+    atol = "absolute tolerance (default: R times the output's largest value)"
+    group.add_argument("--atol", metavar="A", help=atol)
+
+
+def check_keywords(parsed: argparse.Namespace) -> dict[str, Any]:
+    """Each `.npz` file is a feed of its own, and `NAME=FILE` adds to all of them."""
+    given = {"feed": None, "rtol": parsed.rtol, "atol": parsed.atol}
+    if parsed.feed:
+        from pathlib import Path
+
+        from graphfold.check.feeds import read_archive
+
+        archives = [text for text in parsed.feed if "=" not in text or os.path.isfile(text)]
+        named = assignments([text for text in parsed.feed if text not in archives], "--feed")
+        files = {name: Path(os.path.expanduser(path)) for name, path in named.items()}
+        given["feed"] = [read_archive(path) | files for path in archives] or files
+    return given
+
+
 def keywords(parsed: argparse.Namespace) -> dict[str, Any]:
     """The flags that were given, as keywords of `graphfold.optimize`."""
     names = [name.replace("-", "_") for flags in _FLAGS.values() for name, _, _ in flags]
-    given = {name: value for name in names if (value := getattr(parsed, name)) is not None}
+    given = {name: value for name in names if (value := getattr(parsed, name, None)) is not None}
     if "input_shape" in given:
         texts = [text if "=" in text else f"{EVERY_INPUT}={text}" for text in given["input_shape"]]
         given["input_shape"] = assignments(texts, "--input-shape")

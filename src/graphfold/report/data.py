@@ -6,25 +6,27 @@ from typing import Any
 from graphfold.conversions.run import Optimized, Run
 from graphfold.formats.node_reader import split_port
 from graphfold.ir.graph import Node
+from graphfold.rewrite.registry import RULES, STEPS
 from graphfold.rules.fold import NO_KERNEL
 
 VERSION = 1  # Later releases only add keys.
 Report = dict[str, Any]
 
 
-def summarize(run: Run, result: Optimized) -> Report:
+def summarize(run: Run, result: Optimized, check: Report | None = None) -> Report:
     after = sum((program.op_counts() for program in result.programs), Counter[str]())
     nodes = result.programs[0].graph.by_name()
     refusals = run.journal.refusals()
     return {
         "version": VERSION,
+        "model": run.source.path or None,
         "math": str(run.settings.math),
         "inputs": [describe_end(name, nodes) for name in result.ends.inputs],
         "outputs": [describe_end(name, nodes) for name in result.ends.outputs],
         "outputs_guessed": result.ends.guessed,
-        "before": _totals(run.ops_before, run.bytes_before),
-        "after": _totals(after, result.size()),
-        "rules": _ranked(Counter([edit.rule for edit in run.journal.edits])),
+        "before": totals(run.ops_before, run.bytes_before),
+        "after": totals(after, result.size()),
+        "rules": ranked(Counter([edit.rule for edit in run.journal.edits])),
         "refusals": [
             {
                 "function": entry.function,
@@ -36,10 +38,15 @@ def summarize(run: Run, result: Optimized) -> Report:
             }
             for entry in refusals
         ],
-        "missing_kernels": _ranked(Counter([e.op for e in refusals if e.reason == NO_KERNEL])),
+        "missing_kernels": ranked(Counter([e.op for e in refusals if e.reason == NO_KERNEL])),
         "warnings": run.journal.warnings,
         "hints": run.hints,
+        "check": check,
     }
+
+
+def rule_summary(name: str) -> str:
+    return RULES[name].summary if name in RULES else STEPS.get(name, "")
 
 
 def describe_end(name: str, nodes: dict[str, Node]) -> Report:
@@ -52,14 +59,14 @@ def describe_end(name: str, nodes: dict[str, Node]) -> Report:
     return {"name": name, "dtype": value.dtype.name, "shape": [] if shape == () else shape}
 
 
-def _totals(ops: Counter[str], size: int) -> Report:
+def totals(ops: Counter[str], size: int) -> Report:
     return {
         "nodes": ops.total(),
         "working_ops": ops.total() - ops["Const"] - ops["Placeholder"],
         "bytes": size,
-        "ops": _ranked(ops),
+        "ops": ranked(ops),
     }
 
 
-def _ranked(counts: Counter[str]) -> dict[str, int]:
+def ranked(counts: Counter[str]) -> dict[str, int]:
     return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))

@@ -23,6 +23,14 @@ def spell_bytes(count: float) -> str:
     return f"{count:,.2f} GiB"
 
 
+def spell_change(old: int, new: int) -> str:
+    return f"{new / old - 1:+.0%}" if old and new != old else ""
+
+
+def spell_type(tensor: Report) -> str:
+    return f"{tensor['dtype']}{spell_shape(tensor['shape'])}" if tensor["dtype"] else "op"
+
+
 def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
     """Lines of aligned cells. The first `left` columns are flush left, and the rest flush right."""
     cells = [[printable(cell) for cell in row] for row in rows]
@@ -37,10 +45,7 @@ def table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
 
 
 def end_lines(title: str, ends: list[Report]) -> list[str]:
-    rows = [
-        ("", end["name"], f"{end['dtype']}{spell_shape(end['shape'])}" if end["dtype"] else "op")
-        for end in ends[:_MOST_ENDS]
-    ]
+    rows = [("", end["name"], spell_type(end)) for end in ends[:_MOST_ENDS]]
     more = [f"  and {len(ends) - _MOST_ENDS:,} more"] if len(ends) > _MOST_ENDS else []
     return [title, *(table(rows, left=3) or ["  none"]), *more]
 
@@ -50,14 +55,34 @@ def summary(report: Report) -> str:
     lines = end_lines("Inputs", report["inputs"]) + end_lines(f"Outputs{guess}", report["outputs"])
     lines += ["", *table(_comparison(report["before"], report["after"]))]
     notes = [*_refusal_notes(report), *report["hints"]]
-    return "\n".join(lines + [""] * bool(notes) + [printable(note) for note in notes])
+    lines += [""] * bool(notes) + [printable(note) for note in notes]
+    return "\n".join(lines + (["", check_text(report["check"])] if report["check"] else []))
+
+
+def check_text(check: Report) -> str:
+    feeds, rows = check["feeds"], check_rows(check)
+    lines = ["Checked in TensorFlow on", *[f"  {printable(feed)}" for feed in feeds[:_MOST_ENDS]]]
+    lines += [f"  and {len(feeds) - _MOST_ENDS:,} more"] * (len(feeds) > _MOST_ENDS)
+    if check["outputs"]:
+        lines += ["", *table(rows[: _MOST_ENDS + 1], left=2)]
+        lines += [f"and {len(rows) - _MOST_ENDS - 1:,} more"] * (len(rows) > _MOST_ENDS + 1)
+    return "\n".join([*lines, "", *map(printable, [*check["notes"], check["message"]])])
+
+
+def check_rows(check: Report) -> list[tuple[str, ...]]:
+    """A heading, and a row for each output. Those that did not simply pass come first."""
+    rows: list[tuple[str, ...]] = [("Output", "Result", "Absolute error", "Relative error")]
+    for output in sorted(check["outputs"], key=lambda output: output["status"] == "same"):
+        name = ": ".join(filter(None, [output["signature"], output["name"]]))
+        errors = [output["max_abs_error"], output["max_rel_error"]]
+        rows.append((name, output["status"], *["-" if e is None else f"{e:.2g}" for e in errors]))
+    return rows
 
 
 def _comparison(before: Report, after: Report) -> list[tuple[str, ...]]:
     def row(label: str, old: int, new: int) -> tuple[str, ...]:
-        change = f"{new / old - 1:+.0%}" if old and new != old else ""
         spell = spell_bytes if label == "Size" else "{:,}".format
-        return label, spell(old), spell(new), change
+        return label, spell(old), spell(new), spell_change(old, new)
 
     old, new = Counter[str](before["ops"]), Counter[str](after["ops"])
     changed = [op for op in old | new if old[op] != new[op]]

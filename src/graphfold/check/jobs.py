@@ -1,0 +1,42 @@
+"""What the child process is asked to do."""
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from graphfold.ir.dtypes import Array
+
+OUT_OF_MEMORY, OUT_OF_TIME = 86, 87  # The exit codes of a child that gives up.
+MOST_SECONDS = 300  # For one job.
+
+
+class Way(Enum):
+    """How a model is run."""
+
+    PLAIN = "a session without TensorFlow's optimizers"
+    DEFAULT = "a default session"
+    LOADER = "tf.saved_model.load"
+
+
+class Setup(NamedTuple):
+    """How to make a model ready to run."""
+
+    kind: str
+    path: str  # A binary file, or a SavedModel's folder.
+    tags: tuple[str, ...] = ()
+    first: tuple[str, ...] = ()  # Ops to run once, before the variables get their values.
+    # The variables that need values, each with its key and slice in the checkpoint.
+    variables: Mapping[str, tuple[str, str]] = {}
+    checkpoint: str | None = None  # Without one, values are made up from the variables' names.
+    only: frozenset[str] | None = None  # The nodes to import, if the whole graph cannot be.
+    cut: Mapping[str, int] = {}  # Those of them that are fed, with their types.
+    checks_shapes: bool = True  # Whether feeds must have the declared shapes.
+
+
+class Step(NamedTuple):
+    """One run. Its names are the signature's keys for `Way.LOADER`, and else the tensors'."""
+
+    signature: str
+    feeds: dict[str, Array]
+    targets: list[str]  # Ops to run first.
+    fetches: list[str]

@@ -1,0 +1,85 @@
+"""The child process: it answers each job on its standard input until that is closed."""
+
+import os
+import pickle
+import re
+import resource
+import sys
+import threading
+import time
+from typing import Any
+
+from graphfold.check.jobs import MOST_SECONDS, OUT_OF_MEMORY, OUT_OF_TIME
+
+_SPARE_BYTES = 256 << 20  # What TensorFlow may take for itself while it computes one node.
+_BYTES_PER_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+class Guard:
+    """Ends the process when a job overruns, or when nobody waits for it any more.
+
+    A kernel cannot be interrupted, and the size of some results shows only as they are computed.
+    """
+
+    def __init__(self) -> None:
+        self._parent = os.getppid()
+        self.rest()
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def rest(self) -> None:
+        self._deadline = self._most_bytes = float("inf")
+
+    def limit_time(self) -> None:
+        self._deadline = time.monotonic() + MOST_SECONDS
+
+    def limit_memory(self, more_bytes: int) -> None:
+        self._most_bytes = _peak_bytes() + more_bytes + _SPARE_BYTES
+
+    def _watch(self) -> None:
+        while os.getppid() == self._parent and time.monotonic() < self._deadline:
+            if _peak_bytes() > self._most_bytes:
+                os._exit(OUT_OF_MEMORY)
+            time.sleep(0.02)
+        os._exit(OUT_OF_TIME)
+
+
+def _peak_bytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * _BYTES_PER_UNIT
+
+
+def _brief(error: Exception) -> str:
+    """TensorFlow's reason, without the stack traces around it."""
+    text = str(getattr(error.__context__ or error, "message", error))
+    lines = [line.strip() for line in text.rpartition("most recent call last")[2].splitlines()]
+    noise = r'\)|File "|Graph execution error|Detected at|Node: |\d+ root error|$'
+    reason = next((line for line in lines if not re.match(noise, line)), type(error).__name__)
+    node = re.search(r"\{\{node (\S+)\}\}", text)
+    reason = re.sub(r"^\(0\) \w+: |\{\{.*?\}\} ?", "", reason)[:300].rstrip(". ")
+    return reason + (f" (at {node[1]!r})" if node else "")
+
+
+def serve() -> None:
+    answers = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # Models print.
+    guard = Guard()
+    worker: Any = None
+    while sys.stdin.buffer.peek():  # type: ignore[union-attr]
+        job, arguments = pickle.load(sys.stdin.buffer)
+        guard.limit_time()
+        try:
+            if job == "start":
+                from graphfold.check.worker import Worker
+
+                worker, answer = Worker(guard.limit_memory), None
+            else:
+                answer = getattr(worker, job)(*arguments)
+            reply = ("", False, answer)
+        except Exception as error:  # TensorFlow raises errors of every class.
+            reply = (_brief(error), type(error).__name__ == "DeadlineExceededError", None)
+        guard.rest()
+        pickle.dump(reply, answers, pickle.HIGHEST_PROTOCOL)
+        answers.flush()
+
+
+if __name__ == "__main__":
+    serve()

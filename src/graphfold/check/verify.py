@@ -1,0 +1,124 @@
+"""`graphfold check` and `optimize --check`."""
+
+import os
+import tempfile
+from collections.abc import Callable
+
+from graphfold.check import MismatchError
+from graphfold.check.calls import complete_request
+from graphfold.check.checker import Checker, Options
+from graphfold.check.child import Child
+from graphfold.check.jobs import Way
+from graphfold.conversions.run import Optimized, Run
+from graphfold.errors import GraphfoldError
+from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, Source, open_model
+from graphfold.inspection.model import Model
+from graphfold.passes.pipeline import computing
+from graphfold.report.data import Report
+from graphfold.request import Request
+from graphfold.rewrite.journal import Edit
+
+Say = Callable[[str], None]
+# Optimizes the same model again, for other flags and with a limit on the number of edits.
+Redo = Callable[[Request, int | None], tuple[Run, Optimized]]
+_MOST_CULPRITS = 3
+
+
+def check_models(
+    child: Child, source: Source, other_source: Source, request: Request, options: Options, say: Say
+) -> Report:
+    original, other = Model(source, request.tags), Model(other_source, request.tags)
+    notes: list[str] = []
+    with tempfile.TemporaryDirectory(prefix="graphfold-") as folder, computing():
+        request = complete_request(original, other, request, notes)
+        checker = Checker(child, original, request, options, folder, say)
+        checker.notes += notes
+        return checker.check(other)[0]
+
+
+def check_result(
+    child: Child, run: Run, result: Optimized, options: Options, redo: Redo, say: Say
+) -> Report:
+    """Raises `MismatchError`, which names the edits at fault."""
+    original, request = Model(run.source, run.request.tags), run.request
+    with tempfile.TemporaryDirectory(prefix="graphfold-") as folder, computing():
+        checker = Checker(child, original, request, options, folder, say)
+        findings, way = checker.check(_written(result, folder, original))
+        if findings["verdict"] != "different":
+            return findings
+        search = _Search(checker, way, redo, original, say)
+        culprits, is_cured = search.culprits(run)
+    findings["culprits"] = [
+        {"rule": edit.rule, "function": edit.function, "node": edit.node, "op": edit.op}
+        for edit in culprits
+    ]
+    findings["message"] += " " + _blame(culprits, is_cured)
+    raise MismatchError(findings["message"], findings)
+
+
+def _written(result: Optimized, folder: str, original: Model) -> Model:
+    """The result as a user would get it: from a file."""
+    name = {GRAPH_DEF: "result.pb", META_GRAPH: "result.meta"}.get(result.kind, "result")
+    result.write(path := os.path.join(folder, name))
+    return Model(open_model(path), original.tags or None)
+
+
+class _Search:
+    """The graph is valid after each edit, so the first wrong one can be found by halving."""
+
+    def __init__(self, checker: Checker, way: Way, redo: Redo, original: Model, say: Say) -> None:
+        self._checker, self._way, self._redo = checker, way, redo
+        self._original, self._say = original, say
+
+    def culprits(self, run: Run) -> tuple[list[Edit], bool]:
+        """The wrong edits, and whether the result is right without their rules."""
+        found: list[Edit] = []
+        if not self._passes(self._redo(run.request, 0)[1]):
+            return found, False
+        while run.journal.edits and len(found) < _MOST_CULPRITS:
+            found.append(self._first_wrong_edit(run))
+            skip = (*run.request.skip, found[-1].rule)
+            self._say(f"trying --skip {found[-1].rule}")
+            run, result = self._redo(run.request._replace(skip=skip), None)
+            if self._passes(result):
+                return found, True
+        return found, False
+
+    def _first_wrong_edit(self, run: Run) -> Edit:
+        right, wrong = 0, len(run.journal.edits)
+        while wrong - right > 1:
+            self._say(f"mismatch: searching among {wrong - right:,} edits")
+            middle = (right + wrong) // 2
+            if self._passes(self._redo(run.request, middle)[1]):
+                right = middle
+            else:
+                wrong = middle
+        return run.journal.edits[right]
+
+    def _passes(self, result: Optimized) -> bool:
+        with tempfile.TemporaryDirectory(prefix="graphfold-") as folder:
+            try:
+                model = _written(result, folder, self._original)
+            except GraphfoldError:
+                return False
+            return not self._checker.try_model(model, self._way).problem
+
+
+def _blame(culprits: list[Edit], is_cured: bool) -> str:
+    if not culprits:
+        return (
+            "It is there before any rule has run, so look at what --inputs, --set, --input-shape "
+            "and freezing do to this model."
+        )
+    places = "; then with ".join(
+        f"the rule {edit.rule} on the {edit.op} {edit.node!r}"
+        + (f" in {edit.function!r}" if edit.function else "")
+        for edit in culprits
+    )
+    flags = " ".join(f"--skip {edit.rule}" for edit in culprits)
+    if is_cured:
+        return f"It starts with {places}. With {flags} the results match."
+    return (
+        f"It starts with {places}. {flags} is not enough. "
+        "If it is only rounding, raise --rtol or use --math exact."
+    )

@@ -1,0 +1,27 @@
+"""`graphfold inspect`."""
+
+import argparse
+import json
+
+from graphfold.cli import flags
+from graphfold.cli.progress import progress
+from graphfold.formats.sources import open_model
+from graphfold.inspection.model import Model
+from graphfold.inspection.overview import describe_model
+from graphfold.inspection.terminal import overview_text
+from graphfold.passes.pipeline import computing
+from graphfold.request import parse_names
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    flags.add_model(parser)
+    flags.add_optimize_flags(parser, only=("tags",))
+    flags.add_json(parser)
+
+
+def run(parsed: argparse.Namespace) -> int:
+    tags = None if parsed.tags is None else parse_names(parsed.tags)
+    with progress(), computing():
+        found = describe_model(Model(open_model(parsed.model), tags))
+    print(json.dumps(found, indent=1) if parsed.json else overview_text(found))
+    return 0

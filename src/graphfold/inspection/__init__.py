@@ -1,0 +1,1 @@
+"""Look at a model as it is, without optimizing it."""

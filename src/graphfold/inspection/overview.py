@@ -1,0 +1,119 @@
+"""`graphfold inspect`: what a model holds, as plain dictionaries and lists."""
+
+import heapq
+
+from graphfold.inspection.hints import find_hints
+from graphfold.inspection.model import Model
+from graphfold.inspection.reach import upstream
+from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, Node
+from graphfold.ir.program import FUNCTION_ENDS, Program
+from graphfold.ir.signatures import signature_of
+from graphfold.ir.tensor import Tensor
+from graphfold.passes.ends import unread_nodes
+from graphfold.report.data import VERSION, Report, describe_end, ranked, totals
+from graphfold.report.details import stored_bytes
+from graphfold.rewrite.analysis import analyze, shape_attr
+
+_MOST_CONSTANTS = 10
+# Such a node is unread because it does its work by the way, or is left over.
+_CHORES = (
+    "Assign",
+    "Save",
+    "Restore",
+    "Const",
+    "Variable",
+    "VarHandleOp",
+    "ReadVariableOp",
+    "VarIsInitialized",
+    "IsVariableInitialized",
+    "Switch",
+    "Exit",
+    "Queue",
+    "Iterator",
+)
+_SOURCES = ("IteratorGetNext", "QueueDequeue")
+
+
+def describe_model(model: Model) -> Report:
+    program, source = model.program, model.source
+    analyze(program)
+    nodes = program.graph.by_name()
+    unread = unread_nodes(program.graph)
+    outputs = [node for node in unread if not _is_chore(node)] or unread
+    needed = upstream(outputs)
+    inputs = [
+        value
+        for node in nodes.values()
+        for value in node.outputs
+        if node.op in ("Placeholder", "PlaceholderV2")
+        or (node.op in PLACEHOLDERS and node in needed)
+        or (node.op.startswith(_SOURCES) and value.uses and value.dtype.has_values)
+    ]
+    ops = program.op_counts()
+    likely = set(outputs)
+    return {
+        "version": VERSION,
+        "format": source.kind,
+        "is_text": source.is_text,
+        "producer": program.producer,
+        **totals(ops, len(source.data)),
+        "graphs": [],
+        "tags": list(model.tags),
+        "signatures": {},
+        "inputs": [describe_end(value.name, nodes) | {"op": value.op} for value in inputs],
+        "outputs": [
+            describe_end(name, nodes) | {"op": node.op}
+            for node in outputs
+            for name in [value.name for value in node.outputs] or [node.name]
+        ],
+        "other_unread": [node.name for node in unread if node not in likely],
+        "variables": [_variable(node) for node in nodes.values() if _is_variable(node)],
+        "largest_constants": _largest_constants(program),
+        "functions": [
+            {"name": name, "nodes": sum(n.op not in FUNCTION_ENDS for n in function.body.graph)}
+            for name, function in program.functions.items()
+        ],
+        "unknown_ops": {
+            op: count
+            for op, count in ranked(ops).items()
+            if signature_of(op) is None and op not in program.functions
+        },
+        "hints": find_hints(model, inputs, unread),
+    }
+
+
+def _is_chore(node: Node) -> bool:
+    # An Identity is what it passes on: one that marks a side of a Switch is no output.
+    origin = node.inputs[0].node if node.op == "Identity" and node.inputs else node
+    return not node.outputs or origin.op.startswith(_CHORES) or "Summary" in origin.op
+
+
+def _is_variable(node: Node) -> bool:
+    return node.op in REF_VARIABLES or node.op == "VarHandleOp"
+
+
+def _variable(node: Node) -> Report:
+    shape = shape_attr(node)
+    dtype = str(node.attrs.get("dtype", "unknown"))
+    return {"name": node.name, "dtype": dtype, "shape": None if shape is None else list(shape)}
+
+
+def _largest_constants(program: Program) -> list[Report]:
+    constants = [
+        (stored_bytes(tensor), graph.name, node.name, tensor)
+        for graph in program.graphs()
+        for node in graph
+        if node.op == "Const" and isinstance(tensor := node.attrs.get("value"), Tensor)
+    ]
+    return [
+        {
+            "function": function,
+            "name": name,
+            "dtype": tensor.dtype.name,
+            "shape": list(tensor.shape),
+            "bytes": size,
+        }
+        for size, function, name, tensor in heapq.nlargest(
+            _MOST_CONSTANTS, constants, key=lambda entry: entry[0]
+        )
+    ]
