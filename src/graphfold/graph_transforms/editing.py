@@ -8,12 +8,13 @@ from collections.abc import Iterator
 from graphfold.errors import GraphfoldError
 from graphfold.formats import wire
 from graphfold.graph_transforms.job import Job, transform
+from graphfold.ir.attrs import Attrs, Buffer
 from graphfold.ir.graph import Node
 from graphfold.ir.signatures import signature_of
 
 _DIGITS = string.digits + string.ascii_letters
 _NODE_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_./>-]*")
-_NODE_DEBUG_INFO, _GRAPH_DEBUG_INFO = 6, 5
+_KEY, _NODE_DEBUG_INFO, _GRAPH_DEBUG_INFO = 1, 6, 5  # Field numbers.
 
 
 @transform()
@@ -50,7 +51,9 @@ def rename_attribute(job: Job) -> None:
     """Rename an attribute of every node, or of those of one op."""
     old, new = job.arguments.name("old_attribute_name"), job.arguments.name("new_attribute_name")
     for node in _nodes_with(job, old):
-        node.attrs = node.attrs.without(old).updated({new: node.attrs[old]})
+        others, value = node.attrs.without(old), node.attrs[old]
+        entry = wire.text_field(_KEY, new) + _without_field(node.attrs.encoded[old], _KEY)
+        node.attrs = Attrs({**others, new: value}, {**others.encoded, new: entry})
 
 
 @transform("old_op_name", "new_op_name")
@@ -115,7 +118,7 @@ def _short_names() -> Iterator[str]:
                 yield "".join(digits)
 
 
-def _without_field(message: bytes, field: int) -> bytes:
+def _without_field(message: Buffer, field: int) -> bytes:
     return b"".join(raw for tag, _, raw in wire.fields(message) if tag >> 3 != field)
 
 

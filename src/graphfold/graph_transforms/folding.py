@@ -16,6 +16,7 @@ from graphfold.rules.matching import ADDS, DIVISIONS
 
 _SCALES = ("Mul", *DIVISIONS)
 _SHIFTS = (*ADDS, "Sub", "BiasAdd")
+_MOST_BYTES = Settings().max_const_size
 _FOLD_KEYS = ("exclude_op", "exclude_node", "clear_output_shapes", "max_constant_size_in_bytes")
 
 
@@ -35,8 +36,7 @@ def fold_constants(job: Job) -> None:
     graph.prune()
     with rewriting(job, settings) as rules:
         earlier = _give_shapes(job, shapes) if shapes else {}
-        rules.run_rules("known_values", "fold_constants")
-        rules.replace_each(("Identity",), _constant_behind)
+        rules.alternate(("known_values", "fold_constants"), ("Identity",), _constant_behind)
         for name, failure in certain_failures(job.program).items() if shapes else ():
             if name not in earlier:
                 raise GraphfoldError(f"with these shapes, {failure}.")
@@ -44,7 +44,7 @@ def fold_constants(job: Job) -> None:
 
 def _fold_settings(job: Job) -> Settings:
     arguments = job.arguments
-    most = arguments.number("max_constant_size_in_bytes", Settings().max_const_size)
+    most = arguments.number("max_constant_size_in_bytes", _MOST_BYTES)
     settings = unlimited_growth(most)
     settings.dense_constants = True
     settings.exclude_ops = arguments.every("exclude_op")
@@ -83,7 +83,7 @@ def _constant_behind(identity: Node) -> Replacement:
 @transform()
 def fold_batch_norms(job: Job) -> None:
     """Move a per-channel scale into the weights before it, and a shift into their bias."""
-    with rewriting(job) as rules:
+    with rewriting(job, unlimited_growth(_MOST_BYTES)) as rules:
         rules.replace_each(_SCALES + _SHIFTS, _scale_or_second_shift)
 
 
@@ -97,5 +97,5 @@ def _scale_or_second_shift(node: Node) -> Replacement:
 @transform()
 def fold_old_batch_norms(job: Job) -> None:
     """Move a batch norm that is one op into the weights and bias before it."""
-    with rewriting(job) as rules:
+    with rewriting(job, unlimited_growth(_MOST_BYTES)) as rules:
         rules.run_rules("batch_norm_into_weights")

@@ -124,13 +124,11 @@ def merge_duplicate_nodes(job: Job) -> None:
         """The optimizer removes identities, and so has no rule that merges them."""
         (value,) = identity.inputs
         key = (value, frozenset(identity.controls), identity.device)
-        twin = twins.setdefault(key, identity)
-        is_shared = twin is not identity and twin.alive and twin.op == "Identity"
-        return twin.output if is_shared and not identity.kept and not value.is_ref else None
+        twin = twins.get(key)
+        if twin is None or twin.inputs != [value] or twin.order >= identity.order:
+            twins[key] = identity
+            return None
+        return None if identity.kept or value.is_ref else twin.output
 
     with rewriting(job) as rules:
-        edited = True
-        while edited:
-            rules.run_rules("merge_duplicates", "merge_constants")
-            twins.clear()
-            edited = rules.replace_each(("Identity",), earlier_twin)
+        rules.alternate(("merge_duplicates", "merge_constants"), ("Identity",), earlier_twin)

@@ -19,16 +19,25 @@ from graphfold.rewrite.needs import DEAD
 from graphfold.rewrite.registry import Replacement
 from graphfold.rewrite.rewriter import Rewriter
 
+_Rule = Callable[[Node], Replacement]
+
 
 class Rewriting:
     def __init__(self, job: Job, settings: Settings) -> None:
         self._graph = job.graph
         self.context = Context(job.program, settings, job.journal)
 
-    def run_rules(self, *names: str) -> bool:
-        """Apply some of the optimizer's rules until they are done. Returns whether any applied."""
-        self.context.settings.only = frozenset(names)
-        return rewrite(self._graph, self.context)
+    def run_rules(self, *names: str) -> None:
+        """Apply some of the optimizer's rules until none has anything to do."""
+        self.context.settings.only = frozenset([*names, "dissolve_no_op"])
+        rewrite(self._graph, self.context)
+
+    def alternate(self, names: tuple[str, ...], ops: Container[str], rule: _Rule) -> None:
+        """Take turns between the optimizer's rules and one of a transform's own."""
+        self.replace_each(ops, rule)
+        self.run_rules(*names)
+        while self.replace_each(ops, rule):
+            self.run_rules(*names)
 
     def sweep(self) -> Iterator[tuple[Node, Rewriter]]:
         """Each node in order of execution, with its facts up to date."""
@@ -43,8 +52,8 @@ class Rewriting:
                 rewriter.refresh(node)
                 yield node, rewriter
 
-    def replace_each(self, ops: Container[str], rule: Callable[[Node], Replacement]) -> bool:
-        """Apply a rule that only a transform has, once to each node of these ops."""
+    def replace_each(self, ops: Container[str], rule: _Rule) -> bool:
+        """Apply a rule that only a transform has, to these ops. Returns if one changed."""
         edited = False
         for node, rewriter in self.sweep():
             is_sound = node.signature is not None and not node.invalid and not node.needs & DEAD
@@ -79,6 +88,7 @@ def rewriting(job: Job, settings: Settings | None = None) -> Iterator[Rewriting]
             keep_whole(node)
     for node in graph:
         node.kept |= node.op in PLACEHOLDERS
+        node.pinned |= node.op == "NoOp"  # Only those that edits leave behind are dissolved.
     declare_inputs(job.program)
     pin_nodes(graph, settings)
     with hidden(graph, inputs):
