@@ -143,6 +143,14 @@ def test_integer_range(bounds, index):
     check("Range", *map(index, bounds))
 
 
+@covers("RaggedRange")
+@given(starts=ints(-4, 4, 3), limits=ints(-4, 9, 3), delta=st.integers(-2, 3), index=INDEX)
+def test_ragged_range(starts, limits, delta, index):
+    check("RaggedRange", np.array(starts, index), np.array(limits, index), index(delta))
+    check("RaggedRange", index(starts[0]), index(limits[0]), index(delta), Tsplits=dtypes.INT32)
+    check("RaggedRange", np.array(starts, index), np.array(limits[:2], index), index(delta))
+
+
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 @given(start=st.integers(-20, 20), steps=st.integers(-1, 30), delta=st.integers(-7, 7))
 @example(start=-1, steps=1, delta=-2)

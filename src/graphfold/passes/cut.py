@@ -36,16 +36,18 @@ def cut_at(graph: Graph, values: Iterable[Value]) -> list[Value]:
         by_node.setdefault(value.node, []).append(value)
     for node, ports in by_node.items():
         if len(node.outputs) == 1:
-            node.become(
-                "Placeholder", (), Attrs({"dtype": ports[0].dtype, "shape": _UNKNOWN_SHAPE})
-            )
-            node.set_controls(())
-            node.output.declared = None
+            _become_placeholder(node)
         else:
             _cut_ports(graph, node, ports)
     for value in fed:
         value.kept = value.node.kept = True
     return fed
+
+
+def _become_placeholder(node: Node) -> None:
+    node.become("Placeholder", (), Attrs({"dtype": node.output.dtype, "shape": _UNKNOWN_SHAPE}))
+    node.set_controls(())
+    node.output.declared = None
 
 
 def _check_feedable(graph: Graph, values: list[Value]) -> None:
@@ -85,6 +87,11 @@ def _cut_ports(graph: Graph, node: Node, fed: list[Value]) -> None:
         waiter.remove_control(node)
         if fetched or original.is_read():
             waiter.add_control(original)
+    if not fetched and not original.is_read():
+        graph.remove(original)
+    if fed + fetched == [node.output]:
+        _become_placeholder(node)
+        return
 
     slots = []
     for value in node.outputs[: max(value.port for value in fed + fetched) + 1]:
@@ -100,8 +107,6 @@ def _cut_ports(graph: Graph, node: Node, fed: list[Value]) -> None:
     node.become("IdentityN", slots, typed_attrs("IdentityN", [slot.dtype for slot in slots], {}))
     node.set_controls(())
     node.pinned = True
-    if not fetched and not original.is_read():
-        graph.remove(original)
 
 
 def close_other_inputs(graph: Graph, inputs: list[Value]) -> list[Value]:

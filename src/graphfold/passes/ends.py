@@ -58,12 +58,23 @@ def keep_whole(node: Node) -> None:
 
 def unread_nodes(graph: Graph) -> list[Node]:
     """The likely outputs of a graph."""
-    return [n for n in graph if not (n.is_read() or n.waiters or n.op in PLACEHOLDERS)]
+    unread = [n for n in graph if not (n.is_read() or n.waiters or n.op in PLACEHOLDERS)]
+    return [node for node in unread if not _is_pivot(node)] or unread
+
+
+def _is_pivot(node: Node) -> bool:
+    """`tf.cond` leaves one of these for each branch, needed or not. They are no results."""
+    switch = node.inputs[0].made_by("Switch") if node.op == "Identity" and node.inputs else None
+    if switch is None or len(switch.inputs) != 2:
+        return False
+    data, predicate = switch.inputs
+    return data is predicate
 
 
 def keep_outputs(graph: Graph, lookup: Lookup, names: Sequence[str] | None) -> list[str]:
     if names is not None:
         return list(dict.fromkeys([lookup.keep(name, "--outputs") for name in names]))
+    graph.sort()  # A cycle has no unread node, and must not vanish in silence.
     unread = unread_nodes(graph)
     for node in unread:
         keep_whole(node)

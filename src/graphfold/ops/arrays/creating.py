@@ -113,6 +113,31 @@ def range_(node: Node, start: Array, _: Array, delta: Array) -> Array:
     return result
 
 
+def _ragged_rows(node: Node) -> list[range]:
+    arrays = [value.const.array() for value in node.inputs if value.const and value.const.ints()]
+    if len(arrays) < 3 or any(array.ndim > 1 for array in arrays):
+        raise Refusal("its bounds are no short lists of integers")
+    require(len({array.size for array in arrays if array.ndim}) < 2, "its bounds differ in length")
+    bounds = list(zip(*(array.ravel().tolist() for array in np.broadcast_arrays(*arrays))))
+    require(all(delta for _, _, delta in bounds), "a step is zero")
+    if any(abs(bound) >= 2**30 for row in bounds for bound in row):
+        raise Refusal("its length may overflow")
+    return [range(*row) for row in bounds]
+
+
+@shape("RaggedRange")
+def ragged_range_shape(node: Node) -> list[Inferred]:
+    rows = _ragged_rows(node)
+    return [(len(rows) + 1,), (sum(map(len, rows)),)]
+
+
+@checked_kernel("RaggedRange")
+def ragged_range(node: Node, *_: Array) -> list[Array]:
+    rows = _ragged_rows(node)
+    values = [np.arange(row.start, row.stop, row.step) for row in rows]
+    return [np.cumsum([0, *map(len, rows)]), np.concatenate(values)]
+
+
 @shape("LinSpace")
 def lin_space_shape(node: Node) -> LooseShape:
     for value in node.inputs:
