@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+
+.PHONY: demo test lint docs fuzz dev
+
+demo: $(VENV)/installed
+	mkdir -p build
+	$(BIN)/graphfold optimize examples/digits.pb build/digits.pb --set is_training=false
+
+test: dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/python scripts/list_rules.py | diff docs/rules.md -
+
+docs: $(VENV)/installed
+	$(BIN)/python scripts/list_rules.py > docs/rules.md
+
+fuzz: dev
+	$(BIN)/python fuzz/graphs.py
+
+dev: $(VENV)/installed-dev
+
+$(BIN)/pip:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable .
+	touch $@
+
+$(VENV)/installed-dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@ $(VENV)/installed

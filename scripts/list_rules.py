@@ -1,0 +1,34 @@
+"""Print docs/rules.md from the registry."""
+
+import sys
+
+import graphfold.passes.pipeline  # noqa: F401 (registers the rules and steps)
+from graphfold.rewrite.registry import RULES, STEPS
+
+INTRODUCTION = """\
+# Rules
+
+`make docs` writes this page from the code. `--skip NAME` turns off a rule or a step.
+
+A rule runs at its [math level](guarantees.md#math-levels) and above. On integers, where arithmetic
+is exact, it runs at every level. A few `exact` rules leave their inexact cases to `default`, as
+`fold_constants` does with `Exp`."""
+
+
+def main():
+    print(INTRODUCTION)
+    module = None
+    for rule in RULES.values():
+        if rule.function.__module__ != module:
+            module = rule.function.__module__
+            print(f"\n## {sys.modules[module].__doc__.partition('.')[0]}\n")
+            print("| Rule | Level | What it does |\n| --- | --- | --- |")
+        print(f"| `{rule.name}` | {rule.math} | {rule.summary} |")
+    print("\n## Steps on a whole graph\n\nThese run at every level.\n")
+    print("| Step | What it does |\n| --- | --- |")
+    for name, summary in sorted(STEPS.items()):
+        print(f"| `{name}` | {summary} |")
+
+
+if __name__ == "__main__":
+    main()

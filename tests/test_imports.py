@@ -1,0 +1,80 @@
+"""Imports run one way, and what is slow to import stays off the common path."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import graphfold
+
+PACKAGE = Path(graphfold.__file__).parent
+EXAMPLE = Path(__file__).parents[1] / "examples" / "digits.pb"
+# Each layer may import those on earlier lines, and itself.
+LAYERS = [
+    ["errors"],
+    ["ir"],
+    ["formats", "ops", "options"],
+    ["request", "rewrite"],
+    ["rules"],
+    ["passes"],
+    ["conversions"],
+    ["report", "graph_transforms"],
+    ["check"],
+    ["api"],
+    ["__init__"],
+    ["cli"],
+    ["__main__"],
+]
+HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
+
+
+def imports():
+    """Each import in the package: the importing file, its layer, and the full name imported."""
+    for path in sorted(PACKAGE.rglob("*.py")):
+        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                yield from ((path.name, layer, prefix + alias.name) for alias in node.names)
+
+
+def test_imports_run_one_way():
+    upward = []
+    for file, layer, name in imports():
+        if name.startswith("graphfold."):
+            target = name.split(".")[1]
+            if target != layer and HEIGHTS.get(target, HEIGHTS["__init__"]) >= HEIGHTS[layer]:
+                upward.append(f"{layer}/{file} imports {name}")
+    assert not upward
+
+
+@pytest.mark.parametrize(
+    ("library", "owner"), [("google.protobuf", "formats"), ("tensorflow", "check")]
+)
+def test_a_library_is_known_to_one_layer(library, owner):
+    assert {layer for _, layer, name in imports() if name.startswith(library)} == {owner}
+
+
+def python(program):
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_optimizing_a_binary_graph_imports_nothing_heavy(tmp_path):
+    arguments = ["optimize", str(EXAMPLE), str(tmp_path / "out.pb")]
+    program = f"import sys, graphfold.cli; graphfold.cli.main({arguments}); print(*sys.modules)"
+    loaded = set(python(program).split())
+    assert "numpy" in loaded
+    assert not loaded & {"tensorflow", "google.protobuf", "ml_dtypes", "jinja2", "cramjam"}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_it_works_beside_tensorflow_in_either_order(first):
+    steps = [
+        "import tensorflow as tf; tf.compat.v1.GraphDef()",
+        """import graphfold; print(graphfold.optimize(b'node { name: "n" op: "NoOp" }').graph)""",
+    ]
+    assert "NoOp" in python(f"{steps[first]}\n{steps[1 - first]}")
