@@ -9,10 +9,29 @@ from graphfold.passes.pipeline import computing
 
 
 def convert(run: Run, kind: str) -> Optimized:
-    if kind != GRAPH_DEF or run.source.kind == SAVED_MODEL:
-        raise GraphfoldError("only a graph can be optimized. Give a .pb or .pbtxt file as OUT.")
     try:
         with computing():
-            return optimize_graph(run)
+            return _convert(run, kind)
     except WireError as error:  # Parts of a model are decoded only when they are needed.
         raise run.source.damaged(error) from None
+
+
+def _convert(run: Run, kind: str) -> Optimized:
+    request, source = run.request, run.source
+    freezes = request.freeze or request.checkpoint is not None
+    if source.kind == GRAPH_DEF:
+        if request.signatures or request.tags is not None:
+            flag = "--signature" if request.signatures else "--tags"
+            raise GraphfoldError(f"{flag}: {source.label} is a GraphDef, which has none. Drop it.")
+        if kind == GRAPH_DEF and not freezes:
+            return optimize_graph(run)
+
+    # Imported here, so that a plain GraphDef does not wait for them.
+    from graphfold.conversions import frozen, kept
+
+    # Only a SavedModel has its variables' values with it, and the others cannot become one without.
+    if freezes or (source.kind != SAVED_MODEL and kind == SAVED_MODEL):
+        return frozen.freeze_model(run, kind)
+    if kind != GRAPH_DEF:
+        return kept.keep_model(run, kind)
+    return frozen.freeze_model(run, kind) if source.kind == SAVED_MODEL else kept.extract_graph(run)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from graphfold.errors import GraphfoldError
 from graphfold.formats.sources import Source
+from graphfold.ir.attrs import Buffer
 from graphfold.ir.program import Program
 from graphfold.options import Settings
 from graphfold.passes.ends import Ends
@@ -54,17 +55,17 @@ class Run:
         self.ops_before += program.op_counts()
         return program
 
-    def optimize(self, program: Program) -> None:
-        """Optimize a program whose ends have been prepared."""
+    def optimize(self, program: Program, data: Buffer | None = None) -> None:
+        """Optimize a program whose ends have been prepared. `data` is the GraphDef it came from."""
         optimize_program(program, self.settings, self.journal)
         if self.request.input_shapes:
-            self._check_input_shapes(program)
+            self._check_input_shapes(program, data)
 
-    def _check_input_shapes(self, program: Program) -> None:
+    def _check_input_shapes(self, program: Program, data: Buffer | None) -> None:
         failures = certain_failures(program)
         if not failures:
             return
-        original = self.source.decode()
+        original = self.source.decode(data)
         find_invariant_shapes(original.graph)
         earlier = certain_failures(original)
         for name, failure in failures.items():

@@ -3,11 +3,19 @@
 import contextlib
 import mmap
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Container, Iterable, Mapping
+from typing import NamedTuple
 
 from graphfold.errors import GraphfoldError
 from graphfold.formats import wire
 from graphfold.formats.wire import Piece
+
+
+class Content(NamedTuple):
+    """A file that is produced as it is written."""
+
+    size: int
+    pieces: Callable[[], Iterable[Piece]]
 
 
 def map_file(path: str) -> memoryview:
@@ -19,6 +27,20 @@ def map_file(path: str) -> memoryview:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     except OSError as error:
         raise GraphfoldError(f"cannot read {path!r}: {error.strerror}.") from None
+
+
+def list_folder(path: str) -> list[str]:
+    """The sorted names in a folder; none if there is no such folder."""
+    try:
+        return sorted(os.listdir(path or os.curdir))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise GraphfoldError(f"cannot read {path!r}: {error.strerror}.") from None
+
+
+def copy_of(path: str) -> Content:
+    return Content(os.path.getsize(path), lambda: [map_file(path)])
 
 
 def write_pieces(path: str, pieces: Iterable[Piece]) -> None:
@@ -49,3 +71,37 @@ def write_file(path: str, pieces: Iterable[Piece]) -> None:
     finally:
         with contextlib.suppress(OSError):
             os.remove(scratch)
+
+
+def write_folder(path: str, contents: Mapping[str, Content | None], ours: Container[str]) -> None:
+    """Build a folder beside `path` and swap it in. A content of None stands for a subfolder.
+
+    Of an old folder, only the entries named in `ours` go: the rest move into the new one.
+    """
+    import shutil
+
+    target = os.path.realpath(path)
+    scratch, old = scratch_name(target), scratch_name(target)
+    try:
+        os.makedirs(scratch)
+        for name, content in contents.items():
+            place = os.path.join(scratch, name)
+            os.makedirs(os.path.dirname(place) if content else place, exist_ok=True)
+            if content:
+                write_pieces(place, content.pieces())
+        try:
+            if os.path.exists(target):
+                shutil.copymode(target, scratch)
+                os.rename(target, old)
+            os.rename(scratch, target)
+        finally:
+            if os.path.exists(old) and not os.path.exists(target):
+                os.rename(old, target)
+            for name in list_folder(old):
+                if name not in ours:
+                    os.rename(os.path.join(old, name), os.path.join(target, name))
+            shutil.rmtree(old, ignore_errors=True)
+    except OSError as error:
+        raise GraphfoldError(f"cannot write {path!r}: {error.strerror}.") from None
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

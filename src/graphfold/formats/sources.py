@@ -1,16 +1,19 @@
 """Tell what a model is by its content, whatever its name says."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from graphfold.errors import GraphfoldError
-from graphfold.formats import files, graphdef, text, wire
+from graphfold.formats import files, graphdef, table, text, wire
 from graphfold.formats.wire import WireError
 from graphfold.ir.attrs import Buffer
 from graphfold.ir.program import Program
 
 GRAPH_DEF, META_GRAPH, SAVED_MODEL = "graphdef", "metagraph", "saved_model"
 MESSAGES = {GRAPH_DEF: "GraphDef", META_GRAPH: "MetaGraphDef", SAVED_MODEL: "SavedModel"}
+MODEL_FILES = ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb")
 
 _EXPORT = "Load it in Keras, write a SavedModel with model.export(), and give that folder."
 _CONVERT_LATER = "Optimize the TensorFlow model that it was made from, then convert that."
@@ -25,7 +28,6 @@ _FOREIGN = (
     (0, b"\xfe\xff", "UTF-16 text. Save it again as UTF-8."),
     (0, b"model_checkpoint_path", "a checkpoint's state file. Give the .meta file beside it."),
 )
-_TABLE_MARK = bytes.fromhex("57fb808b247547db")
 
 
 class Source(NamedTuple):
@@ -84,7 +86,7 @@ def kind_for(path: str) -> str:
 def _model_file(path: str) -> str:
     if not os.path.isdir(path):
         return path
-    for name in ("saved_model.pb", "saved_model.pbtxt", "saved_model.cpb"):
+    for name in MODEL_FILES:
         if os.path.isfile(file := os.path.join(path, name)):
             return file
     raise GraphfoldError(
@@ -98,7 +100,7 @@ def _identify(data: Buffer, label: str, path: str = "") -> Source:
     for start, mark, description in _FOREIGN:
         if data[start : start + len(mark)] == mark:
             raise GraphfoldError(f"{label} is {description}")
-    if data[-8:] == _TABLE_MARK:
+    if data[-8:] == table.MARK:
         raise GraphfoldError(
             f"{label} is a checkpoint, which has no graph. "
             "Give the .meta file or GraphDef as the model, and this with --checkpoint."
@@ -137,15 +139,21 @@ def _binary_kind(source: Source) -> str:
             raise GraphfoldError(f"{source.label} is an ONNX model. {_CONVERT_LATER}")
         if tag == 1 << 3 | 2 and _is_node(value):
             break
-        if tag == 2 << 3 | 2 and 1 << 3 not in tags:
-            if any(key == 1 << 3 | 2 and _is_node(part) for key, part, _ in wire.fields(value)):
+        if tag == 2 << 3 | 2:
+            if any(map(_is_node, _parts(value, 1))):
                 return META_GRAPH
-        if tag == 2 << 3 | 2 and 1 << 3 in tags and value[:1] in (b"\x0a", b"\x12"):
-            return SAVED_MODEL
+            if any(_is_node(node) for graph in _parts(value, 2) for node in _parts(graph, 1)):
+                return SAVED_MODEL
     return GRAPH_DEF
+
+
+def _parts(data: Buffer, field: int) -> Iterator[Buffer]:
+    """The values of a field, as far as `data` is a message at all."""
+    with contextlib.suppress(WireError):
+        yield from (value for tag, value, _ in wire.fields(data) if tag == field << 3 | 2)
 
 
 def _is_node(data: Buffer) -> bool:
     """Whether a message has a name and an op, unlike a MetaInfoDef or a FunctionDef."""
-    parts = {tag: value for tag, value, _ in wire.fields(data) if tag in (1 << 3 | 2, 2 << 3 | 2)}
-    return len(parts) == 2 and bytes(parts[2 << 3 | 2][:1000]).replace(b"_", b"a")[:1].isalpha()
+    name, op = (next(_parts(data, field), b"") for field in (1, 2))
+    return bool(name) and bytes(op[:1]).replace(b"_", b"a").isalpha()

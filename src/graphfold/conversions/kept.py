@@ -1,0 +1,137 @@
+"""Optimize a model and keep all that it can do, training included."""
+
+import os
+
+from graphfold.conversions.graph import OptimizedGraph
+from graphfold.conversions.results import OptimizedMetaGraph, OptimizedSavedModel
+from graphfold.conversions.run import Optimized, Run
+from graphfold.conversions.signatures import Interface, choose_graphs
+from graphfold.errors import GraphfoldError
+from graphfold.formats import files, graphdef, saved_model
+from graphfold.formats.checkpoint import Checkpoint
+from graphfold.formats.metagraph import MetaGraph
+from graphfold.formats.node_reader import output_of, split_port
+from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, SAVED_MODEL
+from graphfold.ir.graph import Node
+from graphfold.ir.program import Program
+from graphfold.passes.ends import Ends, keep_whole
+from graphfold.passes.feeds import optional_feeds
+from graphfold.passes.finish import drop_recorded_shapes
+from graphfold.passes.handles import is_variable
+from graphfold.passes.restore import restored_keys
+
+
+def keep_model(run: Run, kind: str) -> Optimized:
+    source = run.source
+    metas = choose_graphs(run, just_one=kind == META_GRAPH)
+    run.settings.trainable = source.kind != GRAPH_DEF
+    programs = [run.take_in(source.decode(meta.graph_data)) for meta in metas]
+    others: saved_model.Contents = {}
+    if kind == SAVED_MODEL:
+        others = saved_model.copies(source, [*saved_model.ASSETS, *saved_model.METADATA])
+        others |= _copy_variables(run, metas, programs)
+        run.bytes_before += saved_model.total_size(others)
+    ends = [_optimize(run, meta, program) for meta, program in zip(metas, programs)][0]  # noqa: RUF015
+    has_variables = any(is_variable(node) for program in programs for node in program.graph)
+    if has_variables:
+        flag = "--freeze" if source.kind == SAVED_MODEL else "--checkpoint"
+        run.hints.append(f"Work on variables cannot fold. For inference only, {flag} gains more.")
+    graphs = [
+        meta.encode(graphdef.encode(program, run.dense_limit))
+        for meta, program in zip(metas, programs)
+    ]
+    if kind == META_GRAPH:
+        return OptimizedMetaGraph(programs[0], ends, graphs[0])
+    lacks_files = not source.path and (has_variables or any(meta.assets() for meta in metas))
+    return OptimizedSavedModel(programs, ends, graphs, others, lacks_files)
+
+
+def extract_graph(run: Run) -> Optimized:
+    """The GraphDef of a MetaGraph, with its variables as they are."""
+    (meta,) = choose_graphs(run, just_one=True)
+    if run.request.outputs and not run.request.signatures:
+        meta.keep_signatures(())
+    program = run.take_in(run.source.decode())
+    interface = Interface(run, meta, program)
+    interface.prepare_narrowed()
+    with optional_feeds(program.graph, interface.optional):
+        run.optimize(program)
+    drop_recorded_shapes(program)
+    return OptimizedGraph(program, interface.ends, run.dense_limit)
+
+
+def _optimize(run: Run, meta: MetaGraph, program: Program) -> Ends:
+    _check_flags(run, meta)
+    interface = Interface(run, meta, program)
+    interface.prepare_whole()
+    nodes = interface.lookup.nodes
+    for name in meta.listed_names():
+        _keep(name, nodes)
+    for name in meta.fixed_names():
+        if node := _keep(name, nodes):
+            node.pinned = True
+            # Python reads a variable whose definition names no snapshot through this node.
+            if is_variable(node) and (read := _keep(f"{node.name}/Read/ReadVariableOp", nodes)):
+                read.pinned = True
+    for name in meta.function_names(program):
+        if name in program.functions:
+            program.functions[name].pinned = True
+    with optional_feeds(program.graph, interface.optional):
+        run.optimize(program, meta.graph_data)
+    interface.record_shapes()
+    return interface.ends
+
+
+def _keep(name: str, nodes: dict[str, Node]) -> Node | None:
+    bare, port = split_port(name)
+    if node := nodes.get(bare):
+        output_of(node, port or 0)
+        keep_whole(node)
+    return node
+
+
+def _check_flags(run: Run, meta: MetaGraph) -> None:
+    """Python would go on calling the functions as they were, and Serving would not."""
+    request = run.request
+    given = {
+        "--inputs": request.inputs is not None,
+        "--input-shape": request.input_shapes,
+        "--set": request.values,
+        "--signature": request.signatures,
+        "--outputs": request.outputs,
+    }
+    for flag, is_given in given.items():
+        if is_given and meta.has_objects:
+            raise GraphfoldError(
+                f"{flag} cannot change the saved objects of a TensorFlow 2 model. "
+                "Add --freeze, which writes the model without them."
+            )
+
+
+def _copy_variables(
+    run: Run, metas: list[MetaGraph], programs: list[Program]
+) -> saved_model.Contents:
+    source, keys = run.source, []
+    for meta, program in zip(metas, programs):
+        if meta.saver and (
+            restore := program.graph.by_name().get(split_port(meta.saver.restore)[0])
+        ):
+            keys += restored_keys(program, restore)
+    checkpoint = saved_model.own_checkpoint(source)
+    if checkpoint is None:
+        if (
+            not source.path
+            or not any(is_variable(n) for p in programs for n in p.graph)
+            or not keys
+        ):
+            return {}
+        checkpoint = Checkpoint(saved_model.own_prefix(source))  # It says what is missing.
+    for key in keys:
+        if key not in checkpoint:
+            raise checkpoint.lacks(key)
+    checkpoint.verify()
+    folder = os.path.dirname(saved_model.VARIABLES)
+    return {
+        os.path.join(folder, os.path.basename(path)): files.copy_of(path)
+        for path in checkpoint.paths()
+    }

@@ -1,0 +1,188 @@
+"""Choose among a model's graphs and signatures, and apply the flags by their keys."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from graphfold.conversions.run import Run
+from graphfold.errors import GraphfoldError, did_you_mean
+from graphfold.formats import saved_model
+from graphfold.formats.metagraph import DEFAULT_SIGNATURE, End, MetaGraph
+from graphfold.formats.node_reader import split_port
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.graph import PLACEHOLDERS, Node, Value
+from graphfold.ir.program import Program
+from graphfold.passes import cut
+from graphfold.passes.ends import Ends, Lookup
+from graphfold.passes.prepare import prepare
+from graphfold.request import EVERY_INPUT, Request
+
+T = TypeVar("T")
+
+
+def listing(names: Iterable[str]) -> str:
+    return ", ".join(map(repr, names)) or "none"
+
+
+def choose_graphs(run: Run, just_one: bool) -> list[MetaGraph]:
+    """The MetaGraphs that `--tags` leaves, each with the signatures that `--signature` leaves."""
+    metas, tags = saved_model.meta_graphs(run.source), run.request.tags
+    choices = listing(",".join(meta.tags) for meta in metas)
+    if tags is not None:
+        metas = [meta for meta in metas if set(meta.tags) == set(tags)][:1]
+        if not metas:
+            raise GraphfoldError(
+                f"--tags: no graph has just the tags {','.join(tags)!r}. Choose among {choices}."
+            )
+    if len(metas) > 1 and (just_one or run.request.signatures):
+        raise GraphfoldError(
+            f"{run.source.label} holds {len(metas)} graphs. Choose one with --tags: {choices}."
+        )
+    for meta in metas:
+        saved_model.check_asset_names(meta, run.source)
+    for key in run.request.signatures:
+        if key not in metas[0].signatures:
+            raise GraphfoldError(
+                f"--signature: there is no {key!r}. "
+                f"The model's signatures are: {listing(metas[0].signatures)}."
+            )
+    if run.request.signatures:
+        metas[0].keep_signatures(run.request.signatures)
+    return metas
+
+
+def keep_one_signature(run: Run, meta: MetaGraph, why: str) -> None:
+    keys = list(meta.signatures)
+    if len(keys) < 2:
+        return
+    if run.request.signatures or DEFAULT_SIGNATURE not in keys:
+        raise GraphfoldError(f"{why}. Choose one with --signature: {listing(keys)}.")
+    keys.remove(DEFAULT_SIGNATURE)
+    run.journal.warn(f"{why}, so only {DEFAULT_SIGNATURE!r} stays. Others: {listing(keys)}.")
+    meta.keep_signatures([DEFAULT_SIGNATURE])
+
+
+def _ends(meta: MetaGraph, side: str) -> list[End]:
+    return [end for signature in meta.signatures.values() for end in getattr(signature, side)]
+
+
+class Interface:
+    """How a program is called: its signatures, as the flags change them."""
+
+    def __init__(self, run: Run, meta: MetaGraph, program: Program) -> None:
+        self._run, self._meta, self._program = run, meta, program
+        self.lookup = Lookup(program.graph)
+        self.ends = Ends([], [])
+        self.optional: list[Value] = []  # Inner tensors that may be fed, or else are computed.
+        self._reshaped: list[str] = []
+
+    def prepare_whole(self) -> None:
+        """Keep every signature, and also whatever `--outputs` names."""
+        request = self._by_tensor()
+        signed = [end.tensor for end in _ends(self._meta, "outputs")]
+        self._prepare(request._replace(outputs=(*signed, *(request.outputs or ())) or None))
+
+    def prepare_narrowed(self, guess: Sequence[Node] = ()) -> None:
+        """Keep only what the flags ask for. Without signatures or flags, that is `guess`."""
+        meta, request = self._meta, self._by_tensor()
+        if not meta.signatures:
+            guessed = tuple(value.name for node in guess for value in node.outputs)
+            self._prepare(request._replace(outputs=request.outputs or guessed or None))
+            self.ends = self.ends._replace(guessed=not request.outputs and not request.keep_all)
+            return
+        for side, names in (("outputs", request.outputs), ("inputs", request.inputs)):
+            if names is not None:
+                self._narrow(side, [self.lookup.value(name, f"--{side}") for name in names])
+        meta.keep_signatures([key for key, ends in meta.signatures.items() if ends.outputs])
+        if request.inputs is None and not request.keep_all:
+            self._cut_inner_inputs()
+        self._prepare(request._replace(outputs=tuple(e.tensor for e in _ends(meta, "outputs"))))
+
+    def add_signature(self, inputs: list[Value], outputs: list[Value]) -> None:
+        self._add_ends(DEFAULT_SIGNATURE, "inputs", inputs)
+        self._add_ends(DEFAULT_SIGNATURE, "outputs", outputs)
+
+    def record_shapes(self) -> None:
+        """Have the signatures say the shapes that are new."""
+        names = self._reshaped
+        if self._run.request.input_shapes:
+            names = [
+                end.tensor for side in ("inputs", "outputs") for end in _ends(self._meta, side)
+            ]
+        lookup = Lookup(self._program.graph)
+        values = {name: lookup.value(name, "a signature") for name in names if ":" in name}
+        self._meta.set_shapes({name: value.shape for name, value in values.items()})
+
+    def _value(self, end: End) -> Value:
+        return self.lookup.value(end.tensor, f"the signature's {end.key!r}")
+
+    def _by_tensor(self) -> Request:
+        """The request, with tensors' names in the place of signatures' keys."""
+        request = self._run.request
+        inputs, outputs = _ends(self._meta, "inputs"), _ends(self._meta, "outputs")
+
+        def tensors(names: Iterable[str], ends: list[End], flag: str) -> tuple[str, ...]:
+            found = []
+            for name in names:
+                keyed = [end.tensor for end in ends if name in (end.key, end.label)]
+                if ends and not keyed and split_port(name)[0] not in self.lookup.nodes:
+                    keys = dict.fromkeys(end.key for end in ends)
+                    raise GraphfoldError(
+                        f"{flag}: {name!r} is no node, and none of the keys {listing(keys)}."
+                        + did_you_mean(name, [*keys, *self.lookup.nodes])
+                    )
+                found += keyed or [name]
+            return tuple(found)
+
+        def assigned(given: Mapping[str, T], flag: str) -> dict[str, T]:
+            return {t: v for name, v in given.items() for t in tensors([name], inputs, flag)}
+
+        shapes = dict(request.input_shapes)
+        every = shapes.pop(EVERY_INPUT, None)
+        values = assigned(request.values, "--set")
+        listed = request.inputs and tensors(request.inputs, inputs, "--inputs")
+        shaped = assigned(shapes, "--input-shape")
+        if every is not None:
+            signed = [end.tensor for end in inputs if end.tensor not in values]
+            shaped = dict.fromkeys(listed or signed or [EVERY_INPUT], every) | shaped
+        wanted = request.outputs and tensors(request.outputs, outputs, "--outputs")
+        return request._replace(inputs=listed, outputs=wanted, values=values, input_shapes=shaped)
+
+    def _narrow(self, side: str, values: list[Value]) -> None:
+        """A tensor that no signature has joins the one signature that then stays."""
+        meta = self._meta
+        if not set(values) <= set(map(self._value, _ends(meta, side))):
+            keep_one_signature(self._run, meta, f"--{side} changes one signature")
+        signed = {end.tensor: self._value(end) for end in _ends(meta, side)}
+        meta.keep_ends(side, [name for name, value in signed.items() if value in values])
+        if others := [value for value in values if value not in signed.values()]:
+            self._add_ends(next(iter(meta.signatures)), side, others)
+
+    def _add_ends(self, key: str, side: str, values: list[Value]) -> None:
+        self._meta.add_ends(key, side, values)
+        self._reshaped += [value.name for value in values]
+
+    def _cut_inner_inputs(self) -> None:
+        """What every signature feeds need never be computed."""
+        fed = [{self._value(e): e for e in ends.inputs} for ends in self._meta.signatures.values()]
+        for value, end in fed[0].items() if fed else ():
+            if value.op in PLACEHOLDERS or value.is_ref or not all(value in ends for ends in fed):
+                continue
+            if len(value.node.outputs) == 1:
+                cut.cut_at(self._program.graph, [value])
+                # A signature that was written by hand may lack a shape, which reads as a scalar.
+                if end.shape and len({ends[value].shape for ends in fed}) == 1:
+                    value.node.attrs = value.node.attrs.updated({"shape": ShapeAttr(end.shape)})
+
+    def _prepare(self, request: Request) -> None:
+        meta, lookup = self._meta, self.lookup
+        for end in _ends(meta, "outputs"):
+            lookup.node(end.tensor, f"the signature's {end.key!r}")
+        pinned = [lookup.value(name, "--set") for name in request.values]
+        meta.keep_ends(
+            "inputs", [e.tensor for e in _ends(meta, "inputs") if self._value(e) not in pinned]
+        )
+        self.ends = prepare(self._program, request, self._run.journal)
+        if meta.signatures:
+            signed = list(dict.fromkeys(map(self._value, _ends(meta, "inputs"))))
+            self.optional = [value for value in signed if value.name not in self.ends.inputs]
+            self.ends = self.ends._replace(inputs=[value.name for value in signed])

@@ -1,0 +1,32 @@
+"""Inner tensors that one signature feeds and another computes."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from graphfold.ir.attrs import Attrs, ShapeAttr
+from graphfold.ir.graph import Graph, Value, redirect
+
+
+@contextlib.contextmanager
+def optional_feeds(graph: Graph, values: Iterable[Value]) -> Iterator[None]:
+    """While this lasts, a placeholder with a default hides each tensor from its readers."""
+    guards = []
+    for value in values:
+        value.kept = value.node.kept = value.node.pinned = True
+        readers = list(value.uses)
+        if value.is_ref or not value.dtype.has_values:
+            value.declared = None
+            continue
+        name = f"{value.node.name}/fed"
+        guard = graph.add(name, "PlaceholderWithDefault", [value], shape=ShapeAttr(None))
+        guard.pinned = True
+        guards.append(guard)
+        for reader, index in readers:
+            reader.set_input(index, guard.output)
+    yield
+    for guard in guards:
+        if guard.waiters:  # Waiting for the tensor's own node would run it even when it is fed.
+            guard.become("Identity", guard.inputs, Attrs({"T": guard.output.dtype}))
+        elif guard.alive:
+            redirect(guard.output, guard.inputs[0])
+            graph.remove(guard)

@@ -1,0 +1,222 @@
+"""Turn the variables that are only read into constants."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from graphfold.ir import dtypes
+from graphfold.ir.attrs import NO_ATTRS, Attrs, FunctionRef, ShapeAttr
+from graphfold.ir.graph import Graph, Node, Value, ancestors, typed_attrs
+from graphfold.ir.program import FUNCTION_ENDS, Body, Function, Program, copy_nodes
+from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import STRUCTURED
+from graphfold.passes.calls import CallGraph, anchor
+from graphfold.passes.handles import (
+    INITIALIZED_CHECKS,
+    READS,
+    Flow,
+    Flows,
+    is_handle,
+    running_graphs,
+    state_name,
+)
+from graphfold.rewrite.journal import Journal
+
+Lookup = Callable[[Node], Tensor | None]
+ASSIGNMENTS = frozenset({"Assign", "AssignVariableOp"})
+_ABOUT_HANDLES = (
+    "_output_shapes",
+    "_read_only_resource_inputs",
+    "_handle_dtypes",
+    "_handle_shapes",
+)
+
+
+def freeze_variables(program: Program, value_of: Lookup, journal: Journal) -> bool:
+    """Returns whether any was frozen. All of the top graph counts as running: prune it first."""
+    _spell_out_calls(program)
+    flows = Flows(program)
+    while _separate(program, [flow for flow in flows.all if not _can_freeze(flow, value_of)]):
+        flows = Flows(program)
+    shapes: dict[Value, ShapeAttr] = {}
+    for flow in flows.all:
+        if not _can_freeze(flow, value_of):
+            continue
+        tensors = {node: tensor for node in flow.variables if (tensor := value_of(node))}
+        sizes = {tensor.shape for tensor in tensors.values()}
+        shape = ShapeAttr(sizes.pop() if len(sizes) == 1 else None)
+        for value in flow.values:
+            value.dtype, value.is_ref = tensors[flow.variables[0]].dtype, False
+            value.declared, shapes[value] = None, shape
+        for node, tensor in tensors.items():
+            journal.function = flows.graph_of[node].name
+            journal.record(node.name, node.op, "freeze", "Const")
+            node.become_constant(tensor)
+    journal.function = ""
+    for node in {node: None for value in shapes for node in (value.node, *value.readers)}:
+        node.stale = True
+        if node.op in READS:
+            _read_tensor(node, flows.graph_of[node])
+        elif node.op in FUNCTION_ENDS:
+            node.attrs, node.extra = NO_ATTRS, b""
+        elif node.op != "Const" and (
+            program.callees(node) or not shapes.keys().isdisjoint(node.outputs)
+        ):
+            _retype(node, shapes)
+    for function in program.reachable_functions():
+        _retype_arguments(function, shapes)
+    return bool(shapes)
+
+
+def _can_freeze(flow: Flow, value_of: Lookup) -> bool:
+    is_of_one_type = len({node.attr("dtype") for node in flow.variables}) == 1
+    return flow.blocker is None and is_of_one_type and all(map(value_of, flow.variables))
+
+
+def _spell_out_calls(program: Program) -> None:
+    """A node whose op is a function has no attributes that could say its new types."""
+    for graph in running_graphs(program):
+        for node in graph:
+            if node.op in program.functions and node.signature and not node.pinned:
+                if any(value.dtype is dtypes.RESOURCE for value in node.inputs):
+                    taken, given = (
+                        tuple(v.dtype for v in vs) for vs in (node.inputs, node.outputs)
+                    )
+                    attrs = node.attrs.updated(
+                        {"f": FunctionRef(node.op), "Tin": taken, "Tout": given}
+                    )
+                    node.become("StatefulPartitionedCall", node.inputs, attrs)
+
+
+def _separate(program: Program, stuck: list[Flow]) -> bool:
+    """Copy a function through which a variable that must stay holds back others."""
+    mixed = {
+        value.node
+        for flow in stuck
+        if len({state_name(node) for node in flow.variables}) > 1
+        for value in flow.values
+    }
+    if not mixed:
+        return False
+    calls = CallGraph(program)
+    for function in calls.callers_first:
+        sites = calls.sites[function]
+        if len(sites) > 1 and calls.is_closed(function) and mixed & {*function.body.arguments}:
+            others = [
+                node for node, _ in sites if node is not sites[0].node and node.op in STRUCTURED
+            ]
+            for node in dict.fromkeys(others):
+                _call_instead(node, function.name, _copy_function(program, function).name)
+            if others:
+                return True
+    return False
+
+
+def _copy_function(program: Program, function: Function) -> Function:
+    original, body = function.body, Body()
+    twins = copy_nodes(original.graph.nodes, body.graph)
+    for node, twin in twins.items():
+        twin.kept, twin.is_new = node.kept, node.is_new
+    body.arguments = [twins[end] for end in original.arguments]
+    body.results = [twins[end] for end in original.results]
+    body.control_results = [twins[end] for end in original.control_results]
+    name = f"{function.name}_{len(program.functions)}"
+    while name in program.functions:
+        name += "0"
+    copy = program.functions[name] = Function(name, lambda: body)
+    copy.attrs, copy.is_stateful = function.attrs, function.is_stateful
+    copy.extra, copy.signature_extra = function.extra, function.signature_extra
+    return copy
+
+
+def _call_instead(node: Node, old: str, new: str) -> None:
+    def renamed(item: Any) -> Any:
+        is_old = isinstance(item, FunctionRef) and item.name == old
+        return FunctionRef(new, item.bindings) if is_old else item
+
+    for name, value in node.attrs.items():
+        changed = tuple(map(renamed, value)) if type(value) is tuple else renamed(value)
+        if changed != value:
+            node.attrs = node.attrs.updated({name: changed})
+
+
+def _read_tensor(node: Node, graph: Graph) -> None:
+    """Have an op that reads a variable read the tensor that now stands for it."""
+    tensor, inputs = node.inputs[0], node.inputs
+
+    def become(op: str, values: Sequence[Value], **attrs: Any) -> None:
+        node.become(op, values, typed_attrs(op, [value.dtype for value in values], attrs))
+
+    if node.op == "ReadVariableOp":
+        become("Identity", inputs)
+    elif node.op == "VariableShape":
+        become("Shape", inputs, out_type=node.attr("out_type"))
+    elif node.op == "ResourceGatherNd":
+        become("GatherNd", inputs)
+    elif node.op == "ResourceGather":
+        batch_dims = node.attr("batch_dims")
+        axis = graph.add_constant(f"{node.name}/axis", Tensor.of(batch_dims, dtypes.INT32))
+        axis.add_control(anchor(graph, inputs[1]))  # That keeps it within a loop's frame.
+        attrs = {"batch_dims": batch_dims} if batch_dims else {}
+        become("GatherV2", [*inputs, axis.output], **attrs)
+    else:
+        node.add_control(anchor(graph, tensor))
+        if node.op in INITIALIZED_CHECKS:
+            node.become_constant(Tensor.of(True))
+        else:
+            node.become("NoOp", (), NO_ATTRS)
+
+
+def _retype(node: Node, shapes: Mapping[Value, ShapeAttr]) -> None:
+    """Have the attributes of a node that hands values on say their new types and shapes."""
+    signature = node.signature
+    ports = signature.ports(node.attrs) if signature else None
+    if signature is None or ports is None:
+        return
+    changes: dict[str, Any] = {}
+    sides = zip((signature.inputs, signature.outputs), ports, (node.inputs, node.outputs))
+    for arguments, side, values in sides:
+        for argument in arguments:
+            types = tuple(
+                v.dtype for v, port in zip(values, side) if port.argument == argument.name
+            )
+            if argument.type_list_attr:
+                changes[argument.type_list_attr] = types
+            elif argument.type_attr:
+                changes[argument.type_attr] = types[0]
+    attrs = node.attrs.without(*_ABOUT_HANDLES).updated(changes)
+    if node.op in STRUCTURED:
+        attrs = _with_shapes(attrs, "output_shapes", node.outputs, shapes)
+    node.become(node.op.removeprefix("Ref"), node.inputs, attrs)
+
+
+def _retype_arguments(function: Function, shapes: Mapping[Value, ShapeAttr]) -> None:
+    body = function.body
+    values = [end.output for end in body.arguments]
+    function.attrs = _with_shapes(function.attrs, "_input_shapes", values, shapes)
+    body.resource_ids = {end: n for end, n in body.resource_ids.items() if is_handle(end.output)}
+
+
+def _with_shapes(
+    attrs: Attrs, name: str, values: list[Value], shapes: Mapping[Value, ShapeAttr]
+) -> Attrs:
+    if not attrs.get(name) or shapes.keys().isdisjoint(values):
+        return attrs
+    return attrs.updated({name: tuple(map(shapes.get, values, attrs[name]))})
+
+
+def bypass_load_variables(program: Program, outputs: Iterable[Node]) -> None:
+    """Drop the variables that carry a value, such as an asset's path, only while a model loads."""
+    served = ancestors(outputs)
+    for flow in Flows(program).all:
+        handle, assign = flow.values[0], flow.blocker
+        if len(flow.values) > 1 or handle.node in served or handle.node.pinned:
+            continue
+        if assign is None or assign.op not in ASSIGNMENTS or assign.is_read() or assign.pinned:
+            continue
+        reads = [node for node in handle.readers if node is not assign]
+        if all(node.op == "ReadVariableOp" and assign in ancestors([node]) for node in reads):
+            value = assign.inputs[1]
+            for node in reads:
+                node.become("Identity", [value], Attrs({"T": value.dtype}))
+            assign.add_control(anchor(program.graph, value))
+            assign.become("NoOp", (), NO_ATTRS)

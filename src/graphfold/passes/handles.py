@@ -1,0 +1,157 @@
+"""Follow variables' handles and references through branches, loops and calls."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from graphfold.ir import dtypes
+from graphfold.ir.graph import (
+    BACK_EDGES,
+    ENTERS,
+    EXITS,
+    MERGES,
+    REF_VARIABLES,
+    SWITCHES,
+    Graph,
+    Node,
+    Value,
+)
+from graphfold.ir.program import FUNCTION_ENDS, Function, Program
+from graphfold.ops.effects import STRUCTURED, WHILES
+from graphfold.rewrite.callees import fits, passed_values
+
+VARIABLES = REF_VARIABLES | {"VarHandleOp"}
+INITIALIZED_CHECKS = frozenset({"VarIsInitializedOp", "IsVariableInitialized"})
+READS = INITIALIZED_CHECKS | {
+    *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "DisableCopyOnRead")
+}
+_FORWARDING = SWITCHES | MERGES | ENTERS | EXITS | BACK_EDGES | {"Identity", "RefIdentity"}
+
+StateName = tuple[bytes, bytes]
+
+
+def state_name(node: Node) -> StateName:
+    """Nodes with the same such name stand for one variable or table."""
+    return node.attrs.get("container") or b"", node.attrs.get("shared_name") or node.name.encode()
+
+
+def is_variable(node: Node) -> bool:
+    return node.op in VARIABLES and node.signature is not None
+
+
+def is_handle(value: Value) -> bool:
+    return value.is_ref or value.dtype is dtypes.RESOURCE
+
+
+def running_graphs(program: Program) -> list[Graph]:
+    return [program.graph, *(function.body.graph for function in program.reachable_functions())]
+
+
+class Flow:
+    """Handles that are copies of each other, so that all of them become tensors or none does."""
+
+    def __init__(self) -> None:
+        self.values: list[Value] = []
+        self.variables: list[Node] = []
+        self.blocker: Node | None = None  # It needs a variable, and could not do with its value.
+
+
+class Flows:
+    """The flow of every variable that can be reached."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+        self._links: dict[Value, list[Value]] = defaultdict(list)
+        self._blockers: dict[Value, Node] = {}
+        self.graph_of: dict[Node, Graph] = {}
+        named: dict[StateName, list[Value]] = defaultdict(list)
+        for graph in running_graphs(program):
+            for node in graph:
+                if handles := [value for value in node.inputs + node.outputs if is_handle(value)]:
+                    self.graph_of[node] = graph
+                    self._note(node, handles)
+                if is_variable(node):
+                    named[state_name(node)].append(node.output)
+                for callee in program.callees(node):
+                    self._note_callee(node, callee)
+        for group in named.values():
+            self._link(group)
+        seen: set[Value] = set()
+        self.all = [self._grow(first, seen) for first, *_ in named.values() if first not in seen]
+
+    def _link(self, group: list[Value]) -> None:
+        for value in group[1:]:
+            self._links[group[0]].append(value)
+            self._links[value].append(group[0])
+
+    def _note(self, node: Node, handles: list[Value]) -> None:
+        allowed = set() if node.pinned or node.signature is None else set(_read_values(node))
+        if node.op in FUNCTION_ENDS or (is_variable(node) and not node.pinned):
+            allowed = set(handles)
+        elif not node.pinned and node.signature is not None:
+            for group in self._copies(node):
+                if all(map(is_handle, group)):
+                    self._link(group)
+                    allowed.update(group)
+        for value in handles:
+            if value not in allowed or (value.kept and not value.is_ref):
+                self._blockers.setdefault(value, node)
+
+    def _copies(self, node: Node) -> Iterator[list[Value]]:
+        """The groups of values of which a node makes copies."""
+        if node.op in _FORWARDING:
+            inputs = node.inputs[:1] if node.op in SWITCHES else node.inputs
+            yield inputs + (node.outputs[:1] if node.op in MERGES else node.outputs)
+        elif node.op == "IdentityN":
+            yield from map(list, zip(node.inputs, node.outputs))
+        elif (callees := self._program.callees(node)) and all(_is_open(node, f) for f in callees):
+            for callee in callees:
+                for value, argument in zip(
+                    passed_values(node, callee) or (), callee.body.arguments
+                ):
+                    if value is not None:
+                        yield [value, argument.output]
+                if node.op in STRUCTURED and fits(node, callee):
+                    for value, result in zip(node.outputs, callee.body.results):
+                        yield [value, *result.inputs]
+            if node.op in WHILES:
+                yield from map(list, zip(node.inputs, node.outputs))
+
+    def _note_callee(self, node: Node, callee: Function) -> None:
+        """What a function takes or gives in a way that is not followed must keep its type."""
+        body = callee.body
+        is_open = all(_is_open(node, other) for other in self._program.callees(node))
+        passed = (is_open and passed_values(node, callee)) or [None] * len(body.arguments)
+        unknown = [end.output for end, value in zip(body.arguments, passed) if value is None]
+        if not is_open or node.op not in STRUCTURED:
+            unknown += [end.inputs[0] for end in body.results]
+        for value in unknown:
+            self._blockers.setdefault(value, node)
+
+    def _grow(self, first: Value, seen: set[Value]) -> Flow:
+        flow = Flow()
+        flow.values.append(first)
+        seen.add(first)
+        for value in flow.values:
+            flow.blocker = flow.blocker or self._blockers.get(value)
+            if is_variable(value.node):
+                flow.variables.append(value.node)
+            for other in self._links[value]:
+                if other not in seen:
+                    seen.add(other)
+                    flow.values.append(other)
+        return flow
+
+
+def _is_open(node: Node, callee: Function) -> bool:
+    """Whether the types that a node passes to a function may change."""
+    is_fixed = node.pinned or node.op == callee.name or "api_implements" in callee.attrs
+    return not is_fixed and passed_values(node, callee) is not None
+
+
+def _read_values(node: Node) -> list[Value]:
+    """The handles of which a node takes only the value."""
+    if node.op in READS:
+        return node.inputs[:1] if node.attrs.get("batch_dims", 0) >= 0 else []
+    ports = node.signature.ports(node.attrs) if node.signature else None
+    changed = [value for value, port in zip(node.inputs, ports[0] if ports else ()) if port.is_ref]
+    return [value for value in node.inputs if value.is_ref and value not in changed]

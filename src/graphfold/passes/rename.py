@@ -1,0 +1,56 @@
+"""Give a graph's inputs and outputs the names that a signature has for them."""
+
+import re
+from collections.abc import Sequence
+
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.graph import PLACEHOLDERS, Graph, Node, Value, redirect
+from graphfold.passes.ends import Ends, keep_whole
+from graphfold.passes.handles import is_variable
+from graphfold.rewrite.journal import Journal
+
+Labelled = Sequence[tuple[str, Value]]
+
+
+def rename_ends(graph: Graph, inputs: Labelled, outputs: Labelled, journal: Journal) -> Ends:
+    """Nothing else stays kept, placeholders aside."""
+    for _, value in [*inputs, *outputs]:
+        value.kept = value.node.kept = False
+    results = [graph.add(label, "Identity", [value]) for label, value in outputs]
+    placeholders = {value: _placeholder(graph, value) for _, value in inputs}
+    wishes = {placeholders[value]: label for label, value in inputs}
+    wishes |= {node: node.name for node in results}
+
+    names: dict[str, Node] = {}
+    for node, wish in wishes.items():
+        name = re.sub(r"^(?![A-Za-z0-9.])", "x", re.sub(r"[^A-Za-z0-9_./>-]", "_", wish))
+        while name in names:
+            name += "_out" if node in results else "_in"
+        if name != wish:
+            journal.warn(f"no node can be named {wish!r} here, so it is {name!r}.")
+        names[name] = node
+    for node in graph:
+        if node.name in names and node not in wishes:
+            _give_way(node)
+    for name, node in names.items():
+        node.name, node.is_new = name, False
+        keep_whole(node)
+    graph.settle_names()
+    return Ends([n.output.name for n in placeholders.values()], [n.output.name for n in results])
+
+
+def _placeholder(graph: Graph, value: Value) -> Node:
+    if value.op in PLACEHOLDERS:
+        return value.node
+    sizes = value.declared and tuple(d if isinstance(d, int) else None for d in value.declared)
+    node = graph.add(value.node.name, "Placeholder", dtype=value.dtype, shape=ShapeAttr(sizes))
+    node.output.declared = value.declared
+    redirect(value, node.output)
+    return node
+
+
+def _give_way(node: Node) -> None:
+    """A variable without a shared name is found by the name of its node."""
+    if is_variable(node) and not node.attrs.get("shared_name"):
+        node.attrs = node.attrs.updated({"shared_name": node.name.encode()})
+    node.is_new = True
