@@ -7,6 +7,13 @@ from tensorflow.python.util._pywrap_transform_graph import TransformGraphWithStr
 from graphfold.graph_transforms import TransformGraph
 
 
+def graph_of(build, shape=(4,), add_shapes=False):
+    """From a placeholder `x` to an output `y`."""
+    with oracle.building() as built:
+        oracle.v1.identity(build(oracle.v1.placeholder(np.float32, shape, "x")), "y")
+    return built.as_graph_def(add_shapes=add_shapes)
+
+
 def original(graph, transforms, inputs="x", outputs="y"):
     texts = (text.encode() for text in (inputs, outputs, transforms))
     return type(graph).FromString(TransformGraphWithStringInputs(graph.SerializeToString(), *texts))

@@ -4,11 +4,12 @@ import numpy as np
 import oracle
 import pytest
 import tensorflow as tf
-from oracle import building, v1
+from oracle import v1
 from transform_oracle import (
     assert_like_original,
     assert_same_results,
     both,
+    graph_of,
     nodes,
     noise,
     ops,
@@ -21,10 +22,8 @@ IMAGE = {"x:0": noise(1, 9, 8, 2)}
 ROWS = {"x:0": noise(2, 3)}
 
 
-def graph_of(build, shape=(1, 9, 8, 2)):
-    with building() as built:
-        tf.identity(build(v1.placeholder(tf.float32, shape, "x")), "y")
-    return built.as_graph_def(add_shapes=True)
+def on_images(build):
+    return graph_of(build, (1, 9, 8, 2))
 
 
 def with_constants(x):
@@ -43,7 +42,7 @@ def test_fold_constants(arguments):
 
 @pytest.mark.parametrize("clears", [True, False])
 def test_clear_output_shapes(clears):
-    graph = graph_of(with_constants, (2, 3))
+    graph = graph_of(with_constants, (2, 3), add_shapes=True)
     result = ours(graph, f"fold_constants(clear_output_shapes={clears})")
     assert ("_output_shapes" not in nodes(result)["copy"].attr) == clears
 
@@ -74,6 +73,14 @@ def test_the_shape_of_an_inner_input_is_not_assumed():
     assert "Shape" not in ops(ours(graph, "fold_constants"))
     result = ours(graph, "fold_constants strip_unused_nodes", "inner")
     assert list(oracle.run(result, ["y:0"], {"inner:0": noise(5)})[0]) == [5]
+
+
+def test_a_failure_in_an_untaken_branch_still_imports():
+    def fails():
+        return tf.reshape(tf.unique([1.0, 1.0, 2.0])[0], [2, 3])
+
+    graph = graph_of(lambda x: tf.cond(x[0, 0] > 5, fails, lambda: x), (2, 3))
+    assert_same_results(ours(graph, "fold_constants"), graph, ROWS)
 
 
 def test_only_an_unlisted_placeholder_takes_its_default():
@@ -131,12 +138,12 @@ def depthwise(x, **keywords):
     "layer", [convolve, depthwise, lambda x: tf.matmul(tf.reshape(x, [-1, 2]), noise(2, 4))]
 )
 def test_fold_batch_norms(layer):
-    graph = graph_of(lambda x: layer(x) * noise(4, seed=1) + noise(4, seed=2))
+    graph = on_images(lambda x: layer(x) * noise(4, seed=1) + noise(4, seed=2))
     assert "Mul" not in ops(assert_like_original(graph, "fold_batch_norms", IMAGE))
 
 
 def test_fold_batch_norms_leaves_a_layer_that_is_fetched_or_fed():
-    graph = graph_of(lambda x: convolve(x, name="layer") * noise(4))
+    graph = on_images(lambda x: convolve(x, name="layer") * noise(4))
     assert "Mul" in ops(ours(graph, "fold_batch_norms", "x", "y,layer"))
     assert "Mul" in ops(ours(graph, "fold_batch_norms", "layer"))
 
@@ -148,12 +155,12 @@ def normalize(x, is_training=False):
 
 @pytest.mark.parametrize("layer", [convolve, depthwise])
 def test_fold_old_batch_norms(layer):
-    graph = graph_of(lambda x: normalize(layer(x)))
+    graph = on_images(lambda x: normalize(layer(x)))
     assert "BiasAdd" in ops(assert_like_original(graph, "fold_old_batch_norms", IMAGE))
 
 
 def test_a_batch_norm_for_training_stays():
-    graph = graph_of(lambda x: normalize(convolve(x), is_training=True))
+    graph = on_images(lambda x: normalize(convolve(x), is_training=True))
     assert ops(ours(graph, "fold_old_batch_norms")) == ops(graph)
 
 
@@ -162,7 +169,7 @@ def atrous(layer, pads, crops=((0, 0), (0, 0))):
         spread = tf.raw_ops.SpaceToBatchND(input=x, block_shape=[3, 2], paddings=pads)
         return tf.raw_ops.BatchToSpaceND(input=layer(spread), block_shape=[3, 2], crops=crops)
 
-    return graph_of(build)
+    return on_images(build)
 
 
 @pytest.mark.parametrize("layer", [convolve, depthwise])
@@ -195,12 +202,12 @@ def resize(x, **keywords):
     ],
 )
 def test_fuse_convolutions(transform, before, padding):
-    graph = graph_of(lambda x: convolve(before(x), strides=2, padding=padding))
+    graph = on_images(lambda x: convolve(before(x), strides=2, padding=padding))
     assert len(ops(assert_like_original(graph, transform, IMAGE))) == 2
 
 
 def test_fuse_pad_and_conv_with_wide_amounts():
-    graph = graph_of(lambda x: convolve(mirror(x, np.int64([[0, 0], [1, 1], [1, 1], [0, 0]]))))
+    graph = on_images(lambda x: convolve(mirror(x, np.int64([[0, 0], [1, 1], [1, 1], [0, 0]]))))
     result = ours(graph, "fuse_pad_and_conv")
     assert "FusedPadConv2D" in ops(result)
     assert_same_results(result, graph, IMAGE)
@@ -218,5 +225,5 @@ def test_fuse_pad_and_conv_with_wide_amounts():
     ],
 )
 def test_what_the_fused_ops_cannot_do_stays(build):
-    graph = graph_of(build)
+    graph = on_images(build)
     assert ops(ours(graph, "fuse_pad_and_conv fuse_resize_and_conv")) == ops(graph)

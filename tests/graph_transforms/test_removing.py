@@ -4,11 +4,12 @@ import numpy as np
 import oracle
 import pytest
 import tensorflow as tf
-from oracle import building, v1
+from oracle import v1
 from transform_oracle import (
     assert_like_original,
     assert_same_results,
     both,
+    graph_of,
     nodes,
     noise,
     ops,
@@ -16,12 +17,6 @@ from transform_oracle import (
 )
 
 FEEDS = {"x:0": noise(4)}
-
-
-def graph_of(build):
-    with building() as built:
-        tf.identity(build(v1.placeholder(tf.float32, [4], "x")), "y")
-    return built.as_graph_def()
 
 
 def two_inputs(x):

@@ -6,7 +6,7 @@ from graphfold.graph_transforms.job import Job, transform
 from graphfold.graph_transforms.rewriting import rewriting, unlimited_growth
 from graphfold.ir.graph import PLACEHOLDERS, Node
 from graphfold.options import Settings
-from graphfold.passes import cut, protect
+from graphfold.passes import cut, finish, protect
 from graphfold.passes.input_shapes import certain_failures, give_shapes
 from graphfold.request import EVERY_INPUT, GivenShape
 from graphfold.rewrite.loops import find_invariant_shapes
@@ -40,6 +40,7 @@ def fold_constants(job: Job) -> None:
         for name, failure in certain_failures(job.program).items() if shapes else ():
             if name not in earlier:
                 raise GraphfoldError(f"with these shapes, {failure}.")
+        finish.hide_failures(graph)
 
 
 def _fold_settings(job: Job) -> Settings:
