@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from graphfold.errors import GraphfoldError
 from graphfold.formats import schemas, wire
 from graphfold.formats.wire import Deferred, Piece, WireError
 from graphfold.ir import dims, dtypes
@@ -125,8 +126,11 @@ def _read_varints(field: int, data: Buffer) -> Array:
         if len(data) < 20_000:
             return np.array(wire.read_varints(data), np.uint64).view(np.int64)
         proto = schemas.parse("TensorProto", wire.bytes_field(field, bytes(data)))
-    except WireError as error:
-        raise BadTensor(str(error)) from None
+    except WireError:  # This is read late, when nothing would turn that into our own error.
+        raise GraphfoldError(
+            f"a constant is damaged: a number in its {_VARINT_LISTS[field]} is too long. "
+            "Export the model again."
+        ) from None
     return np.array(getattr(proto, _VARINT_LISTS[field]), np.uint64 if field == 17 else np.int64)
 
 
