@@ -15,11 +15,12 @@ from graphfold.passes import protect
 from graphfold.passes.ends import unread_nodes
 from graphfold.passes.feeds import optional_feeds
 from graphfold.passes.finish import drop_recorded_shapes
-from graphfold.passes.freeze import bypass_load_variables, freeze_variables
+from graphfold.passes.freeze import bypass_load_variables, drop_unused_functions, freeze_variables
 from graphfold.passes.handles import INITIALIZED_CHECKS, Flow, Flows, is_variable, state_name
 from graphfold.passes.offload import offload_constants
 from graphfold.passes.rename import rename_ends
-from graphfold.passes.restore import Restorer, SavedValues
+from graphfold.passes.restore import Restorer, SavedValues, Stored
+from graphfold.passes.sink import sink_constants
 
 _USE_A_FOLDER = "Write a SavedModel instead: give a folder as OUT, and --freeze."
 _HOUSEKEEPING = ("Assign", "Apply", "ResourceApply", "Save", "Restore", *INITIALIZED_CHECKS)
@@ -152,7 +153,6 @@ class _Freezing:
     def optimize(self) -> None:
         run, program, saved = self._run, self._program, self._saved
         graph = program.graph
-        program.library_extra = b""  # Its custom gradients name functions that are about to go.
         if self._inits:
             init = graph.add("init_op", "NoOp")
             init.set_controls(self._inits)
@@ -171,6 +171,7 @@ class _Freezing:
                 bypass_load_variables(program, self._outputs)
                 self._prune()
             freeze_variables(program, saved.value_of, run.journal)
+            sink_constants(program)
             run.optimize(program, self._meta.graph_data)
             # What assigned a variable may have been in a branch that is now gone.
             while freeze_variables(program, saved.value_of, run.journal):
@@ -180,8 +181,10 @@ class _Freezing:
     def _prune(self) -> None:
         program = self._program
         self._run.journal.unneeded += [node for node in program.graph.prune() if not node.is_new]
-        used = program.reachable_functions()
-        for graph in [program.graph, *(function.body.graph for function in used)]:
+        known = list(program.functions)
+        drop_unused_functions(program)
+        self._run.journal.dropped_functions += [f for f in known if f not in program.functions]
+        for graph in program.graphs():
             protect.pin_nodes(graph, self._run.settings)
 
     def _check_values(self, flow: Flow) -> None:
@@ -240,12 +243,11 @@ class _Freezing:
             init.kept = True
             return
         self._inits = []
-        program.graph.prune()
-        program.functions = {function.name: function for function in program.reachable_functions()}
+        self._prune()
 
     def as_saved_model(self) -> Optimized:
         program, run, saved = self._program, self._run, self._saved
-        flows = Flows(program)
+        flows, stored = Flows(program), []
         for flow in flows.all:
             self._check_values(flow)
             named = {state_name(node): node for node in flow.variables}
@@ -254,7 +256,8 @@ class _Freezing:
                     twins = [other for other in flow.variables if state_name(other) == name]
                     is_alone = len(twins) == 1 and flows.graph_of[node] is program.graph
                     handle = node if is_alone and not node.controls else _twin(node, program.graph)
-                    self._restorer.add_variable(handle, saved.key_of(node), tensor, handle is node)
+                    stored.append(Stored(handle, saved.key_of(node), tensor, handle is node))
+        self._restorer.add_variables(stored)
         if run.source.kind != SAVED_MODEL:
             self._meta.tags = self._meta.tags or ["serve"]
         if self._inits and not self._inits[0].controls:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from graphfold.errors import Refusal
-from graphfold.ir import dims
+from graphfold.ir import blocks, dims
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor, pad_with_last
@@ -14,6 +14,7 @@ from graphfold.ops.registry import Kernel
 # What NumPy and Python raise on a node whose inputs or attributes make no sense.
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 
+_MOST_AT_ONCE = 32 << 20
 _SMALLEST_NORMAL = {"float32": 2.0**-126, "bfloat16": 2.0**-126, "float64": 2.0**-1022}
 _SMALLEST_NORMAL |= {"complex64": 2.0**-126, "complex128": 2.0**-1022}
 
@@ -41,7 +42,8 @@ def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) 
             needed += math.prod(value.shape) * value.dtype.itemsize
     if max(needed, expanded) > most_bytes:
         raise Refusal(f"computing it takes {max(needed, expanded):,} bytes", "--max-growth")
-    arrays = run(node, kernel, [tensor.array() for tensor in inputs])
+    is_huge = kernel.elementwise and needed > _MOST_AT_ONCE and node.output.dtype.kind != "string"
+    arrays = (_in_blocks if is_huge else run)(node, kernel, [tensor.array() for tensor in inputs])
     return [Tensor(value.dtype, array.shape, array) for value, array in zip(node.outputs, arrays)]
 
 
@@ -58,6 +60,16 @@ def run(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:
     except (*MALFORMED, MemoryError) as error:
         raise Refusal(f"its kernel failed: {error}") from None
     return results
+
+
+def _in_blocks(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:
+    """Apply an elementwise op without holding its result, or a copy of an input, in memory."""
+    arrays, dtype = list(np.broadcast_arrays(*arrays)), node.output.dtype
+    room = blocks.mapped_bytes(arrays[0].size * dtype.itemsize)
+    result = room.view(dtype.numpy).reshape(arrays[0].shape)
+    for place in blocks.places(result.shape):
+        (result[place],) = run(node, kernel, [array[place] for array in arrays])
+    return [result]
 
 
 def uniform_result(node: Node, kernel: Kernel, exact: bool) -> Array | None:

@@ -204,6 +204,21 @@ def _with_shapes(
     return attrs.updated({name: tuple(map(shapes.get, values, attrs[name]))})
 
 
+def drop_unused_functions(program: Program) -> None:
+    """Keras saves an LSTM's gradient under the LSTM's own interface, which would keep it alive."""
+    program.library_extra = b""  # Custom gradients, which name functions.
+    functions = program.functions
+    marks = ("forward_function_name", "backward_function_name")
+    halves = {f.name for f in functions.values() if any(mark in f.attrs for mark in marks)}
+    program.functions = {name: f for name, f in functions.items() if name not in halves}
+    called = {f.name for g in running_graphs(program) for n in g for f in n.attrs.functions()}
+    if called & halves:
+        program.functions = functions
+    used = set(program.reachable_functions())
+    program.functions = {name: f for name, f in functions.items() if f in used}
+    program.gradients = [pair for pair in program.gradients if pair[0] in program.functions]
+
+
 def bypass_load_variables(program: Program, outputs: Iterable[Node]) -> None:
     """Drop the variables that carry a value, such as an asset's path, only while a model loads."""
     served = ancestors(outputs)

@@ -71,8 +71,8 @@ class Flows:
                     self._note(node, handles)
                 if is_variable(node):
                     named[state_name(node)].append(node.output)
-                for callee in program.callees(node):
-                    self._note_callee(node, callee)
+                if callees := self._callees(node):
+                    self._note_callees(node, callees)
         for group in named.values():
             self._link(group)
         seen: set[Value] = set()
@@ -103,11 +103,10 @@ class Flows:
             yield inputs + (node.outputs[:1] if node.op in MERGES else node.outputs)
         elif node.op == "IdentityN":
             yield from map(list, zip(node.inputs, node.outputs))
-        elif (callees := self._program.callees(node)) and all(_is_open(node, f) for f in callees):
+        elif (callees := self._callees(node)) and _can_retype(node, callees):
             for callee in callees:
-                for value, argument in zip(
-                    passed_values(node, callee) or (), callee.body.arguments
-                ):
+                passed = passed_values(node, callee) or ()
+                for value, argument in zip(passed, callee.body.arguments):
                     if value is not None:
                         yield [value, argument.output]
                 if node.op in STRUCTURED and fits(node, callee):
@@ -116,16 +115,25 @@ class Flows:
             if node.op in WHILES:
                 yield from map(list, zip(node.inputs, node.outputs))
 
-    def _note_callee(self, node: Node, callee: Function) -> None:
+    def _callees(self, node: Node) -> list[Function]:
+        """TensorFlow may swap in any function that implements the same interface."""
+        if not (named := self._program.callees(node)):
+            return named
+        interfaces = {callee.attrs.get("api_implements") for callee in named} - {None}
+        others = self._program.functions.values() if interfaces else ()
+        return [*named, *(f for f in others if f.attrs.get("api_implements") in interfaces)]
+
+    def _note_callees(self, node: Node, callees: list[Function]) -> None:
         """What a function takes or gives in a way that is not followed must keep its type."""
-        body = callee.body
-        is_open = all(_is_open(node, other) for other in self._program.callees(node))
-        passed = (is_open and passed_values(node, callee)) or [None] * len(body.arguments)
-        unknown = [end.output for end, value in zip(body.arguments, passed) if value is None]
-        if not is_open or node.op not in STRUCTURED:
-            unknown += [end.inputs[0] for end in body.results]
-        for value in unknown:
-            self._blockers.setdefault(value, node)
+        is_open = _can_retype(node, callees)
+        for callee in callees:
+            body = callee.body
+            passed = (is_open and passed_values(node, callee)) or [None] * len(body.arguments)
+            unknown = [end.output for end, value in zip(body.arguments, passed) if value is None]
+            if not is_open or node.op not in STRUCTURED:
+                unknown += [end.inputs[0] for end in body.results]
+            for value in unknown:
+                self._blockers.setdefault(value, node)
 
     def _grow(self, first: Value, seen: set[Value]) -> Flow:
         flow = Flow()
@@ -142,10 +150,11 @@ class Flows:
         return flow
 
 
-def _is_open(node: Node, callee: Function) -> bool:
-    """Whether the types that a node passes to a function may change."""
-    is_fixed = node.pinned or node.op == callee.name or "api_implements" in callee.attrs
-    return not is_fixed and passed_values(node, callee) is not None
+def _can_retype(node: Node, callees: list[Function]) -> bool:
+    """Whether the types that a node passes to its functions may change."""
+    return not node.pinned and all(
+        node.op != callee.name and passed_values(node, callee) is not None for callee in callees
+    )
 
 
 def _read_values(node: Node) -> list[Value]:

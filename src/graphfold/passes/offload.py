@@ -4,7 +4,7 @@ from graphfold.ir.attrs import Attrs, ShapeAttr
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.passes.handles import state_name
-from graphfold.passes.restore import Restorer
+from graphfold.passes.restore import Restorer, Stored
 
 _STATEFUL = {"PartitionedCall": "StatefulPartitionedCall"}
 _STATEFUL |= {f"Stateless{op}": op for op in ("If", "Case", "While")}
@@ -21,14 +21,15 @@ def offload_constants(program: Program, restorer: Restorer, excess: int) -> int:
         if isinstance(tensor := node.attrs.get("value"), Tensor)
     ]
     taken = {state_name(node)[1] for graph in program.graphs() for node in graph}
-    count, is_in_function = 0, False
+    stored: list[Stored] = []
+    is_in_function = False
     for size, tensor, node, graph in sorted(constants, key=lambda item: -item[0]):
         gain = size - _OVERHEAD - 8 * len(node.name)
         if excess <= 0 or gain <= 0:
             break
         name = f"{node.name}/stored"
         while name.encode() in taken:
-            name += f"_{count}"
+            name += f"_{len(stored)}"
         taken.add(name.encode())
         attrs = {"dtype": tensor.dtype, "shape": ShapeAttr(tensor.shape)}
         attrs["shared_name"] = name.encode()
@@ -38,12 +39,13 @@ def offload_constants(program: Program, restorer: Restorer, excess: int) -> int:
             handle.set_controls(node.controls)
             node.set_controls(())
         node.become("ReadVariableOp", [handle.output], Attrs({"dtype": tensor.dtype}))
-        restorer.add_variable(variable, name, tensor, handle is variable)
+        stored.append(Stored(variable, name, tensor, handle is variable))
         is_in_function |= graph is not program.graph
-        excess, count = excess - gain, count + 1
+        excess -= gain
+    restorer.add_variables(stored)
     if is_in_function:
         _mark_stateful(program)
-    return count
+    return len(stored)
 
 
 def _mark_stateful(program: Program) -> None:

@@ -42,7 +42,9 @@ def rename_ends(graph: Graph, inputs: Labelled, outputs: Labelled, journal: Jour
 def _placeholder(graph: Graph, value: Value) -> Node:
     if value.op in PLACEHOLDERS:
         return value.node
-    sizes = value.declared and tuple(d if isinstance(d, int) else None for d in value.declared)
+    sizes = None
+    if value.declared is not None:
+        sizes = tuple(dim if isinstance(dim, int) else None for dim in value.declared)
     node = graph.add(value.node.name, "Placeholder", dtype=value.dtype, shape=ShapeAttr(sizes))
     node.output.declared = value.declared
     redirect(value, node.output)

@@ -1,6 +1,7 @@
 """What a checkpoint puts where: learnt from a model's saver, and built anew for a frozen model."""
 
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from graphfold.errors import GraphfoldError
 from graphfold.formats.checkpoint import Checkpoint
@@ -12,7 +13,14 @@ from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CALLS
 from graphfold.passes.freeze import ASSIGNMENTS
-from graphfold.passes.handles import StateName, is_handle, is_variable, running_graphs, state_name
+from graphfold.passes.handles import (
+    READS,
+    StateName,
+    is_handle,
+    is_variable,
+    running_graphs,
+    state_name,
+)
 from graphfold.passes.inline import inline
 from graphfold.passes.input_shapes import spell_shape
 from graphfold.rewrite.analysis import shape_attr
@@ -20,6 +28,7 @@ from graphfold.rewrite.callees import fits
 
 Entry = tuple[str, str]  # A key of the checkpoint, and which part of that tensor; "" for all.
 _DEEPEST_CALL = 16
+_CHANGE_NOTHING = READS | {"Identity", "IdentityN"}
 
 
 def _origin(value: Value) -> Value:
@@ -74,7 +83,7 @@ class SavedValues:
             for node in _flattened(program, restore):
                 if assigned := self._assigned(node):
                     self._entries[assigned[0]] = assigned[1]
-                elif any(map(is_handle, node.inputs)) and node.op not in ("Identity", "IdentityN"):
+                elif any(map(is_handle, node.inputs)) and node.op not in _CHANGE_NOTHING:
                     self.loaders.append(node)
         self.by_saver = set(self._entries)
         # Other restore ops may be meant for another checkpoint, so they come last.
@@ -150,6 +159,15 @@ def _check_fit(variable: Node, tensor: Tensor, checkpoint: Checkpoint) -> None:
         )
 
 
+class Stored(NamedTuple):
+    """A variable of a frozen model."""
+
+    node: Node
+    key: str
+    tensor: Tensor
+    is_only_handle: bool  # Python cannot take it over if another node finds it by its name.
+
+
 class Restorer:
     """Builds a frozen model's saver, which restores and cannot save."""
 
@@ -172,32 +190,41 @@ class Restorer:
                 node.kept = node.pinned = True
         return self._ends
 
-    def _restored(self, wish: str, tensor: Tensor) -> Value:
-        key = wish
-        while key in self.tensors:
-            key = f"{wish}_{len(self.tensors)}" if key == wish else f"{key}_"
-        self.tensors[key] = tensor
+    def _restored(self, wishes: list[tuple[str, Tensor]]) -> list[Value]:
+        keys = []
+        for key, tensor in wishes:
+            while key in self.tensors:  # The parts of a partitioned variable have one key.
+                key += f"_{len(self.tensors)}"
+            self.tensors[key] = tensor
+            keys.append(key.encode())
         lists = [
-            self.graph.add_constant(f"restore/{name}", Tensor.of([text], dtypes.STRING)).output
-            for name, text in (("key", key.encode()), ("part", b""))
+            self.graph.add_constant(f"restore/{name}", Tensor.of(texts, dtypes.STRING)).output
+            for name, texts in (("keys", keys), ("parts", [b""] * len(keys)))
         ]
-        inputs = [self._start()[0].output, *lists]
-        return self.graph.add("restore/read", "RestoreV2", inputs, dtypes=(tensor.dtype,)).output
+        inputs, types = [self._start()[0].output, *lists], [tensor.dtype for _, tensor in wishes]
+        return self.graph.add("restore/read", "RestoreV2", inputs, dtypes=tuple(types)).outputs
 
-    def add_variable(self, variable: Node, key: str, tensor: Tensor, is_only_handle: bool) -> None:
-        """Python can take a variable over only if no other node refers to it by its name."""
-        graph, handle, dtype = self.graph, variable.output, tensor.dtype
-        inputs = [handle, self._restored(key, tensor)]
-        if handle.is_ref:
-            assign = graph.add("restore/assign", "Assign", inputs, validate_shape=False)
-        else:
-            assign = graph.add("restore/assign", "AssignVariableOp", inputs)
-        self._start()[2].add_control(assign)
-        if is_only_handle:
-            op, attrs = ("Identity", {}) if handle.is_ref else ("ReadVariableOp", {"dtype": dtype})
-            snapshot = graph.add(f"{variable.name}/read", op, [handle], **attrs)
-            snapshot.kept = True
-            self._variables.append((variable, assign, snapshot))
+    def add_variables(self, variables: list[Stored]) -> None:
+        graph = self.graph
+        values = self._restored([(v.key, v.tensor) for v in variables]) if variables else []
+        for (variable, _, _, is_only_handle), value in zip(variables, values):
+            handle = variable.output
+            if handle.is_ref:
+                assign = graph.add(
+                    "restore/assign", "Assign", [handle, value], validate_shape=False
+                )
+            else:
+                assign = graph.add("restore/assign", "AssignVariableOp", [handle, value])
+            self._start()[2].add_control(assign)
+            if is_only_handle:
+                op, attrs = (
+                    ("Identity", {})
+                    if handle.is_ref
+                    else ("ReadVariableOp", {"dtype": value.dtype})
+                )
+                snapshot = graph.add(f"{variable.name}/read", op, [handle], **attrs)
+                snapshot.kept = True
+                self._variables.append((variable, assign, snapshot))
 
     def adopt_loaders(self, program: Program, saved: SavedValues) -> list[Node]:
         """Keep restoring the tables and other state that the kept nodes use. Returns that state."""
@@ -218,7 +245,7 @@ class Restorer:
             for value in list(node.inputs):
                 source = _origin(value)
                 if (entry := saved.entry(source)) and saved.checkpoint:
-                    redirect(value, self._restored(entry[0], saved.checkpoint.tensor(*entry)))
+                    redirect(value, *self._restored([(entry[0], saved.checkpoint.tensor(*entry))]))
                 elif (
                     source.op.startswith(("Restore", "Placeholder"))
                     and source.node not in self._ends

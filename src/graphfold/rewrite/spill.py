@@ -1,46 +1,35 @@
 """Keep large folded values in temporary files, so that memory does not grow with the model."""
 
-import mmap
-from weakref import WeakSet
-
 import numpy as np
 
+from graphfold.ir.blocks import mapped_bytes
 from graphfold.ir.dtypes import Array
 
-# Each mapping holds a file descriptor; once they run out, values stay in memory.
-_SMALLEST = 1 << 20
-_MOST_FILES = 200
+_SMALLEST = 1 << 18
 _IN_MEMORY = 24 << 20
+_FILE_BYTES = 32 << 20  # Each mapping holds a file descriptor, so small values share a file.
+_ALIGNMENT = 64
 
 
 class Spill:
     def __init__(self) -> None:
         self._held = 0
-        self._files: WeakSet[mmap.mmap] = WeakSet()
+        self._free: Array = np.empty(0, np.uint8)
 
     def hold(self, array: Array) -> Array:
         """`array`, or a copy of it in a mapped file."""
-        if array.nbytes < _SMALLEST or array.dtype.kind == "O" or not _owns_memory(array):
+        size = array.nbytes
+        if size < _SMALLEST or array.dtype.kind == "O" or not _owns_memory(array):
             return array
-        if self._held + array.nbytes <= _IN_MEMORY or len(self._files) >= _MOST_FILES:
-            self._held += array.nbytes
+        if self._held + size <= _IN_MEMORY:
+            self._held += size
             return array
-        try:
-            place = self._take(array)
-        except OSError:  # No room on disk: memory will have to do.
-            return array
-        return np.frombuffer(place, array.dtype).reshape(array.shape)
-
-    def _take(self, array: Array) -> memoryview:
-        import tempfile
-
-        # Written, not stored through the mapping: a full disk then raises, and does not kill.
-        with tempfile.TemporaryFile() as file:
-            file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
-            file.flush()
-            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        self._files.add(mapping)
-        return memoryview(mapping)
+        if size > self._free.size:
+            self._free = mapped_bytes(max(size, _FILE_BYTES))
+        copy = self._free[:size].view(array.dtype).reshape(array.shape)
+        self._free = self._free[size + -size % _ALIGNMENT :]
+        copy[...] = array
+        return copy
 
 
 def _owns_memory(array: Array) -> bool:

@@ -1,0 +1,71 @@
+"""Move weights into the one function that uses them, where several calls lead to it.
+
+Two signatures often share a function that is too large to copy. Its weights fold only inside it.
+"""
+
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.program import Function, Program
+from graphfold.ops.effects import CALLS
+from graphfold.passes.calls import CallGraph
+from graphfold.rewrite.callees import fits
+
+
+def sink_constants(program: Program) -> None:
+    calls = CallGraph(program)
+    owners = {
+        argument: function
+        for function in calls.callers_first
+        if calls.is_closed(function)
+        if all(node.op in CALLS and fits(node, function) for node, _ in calls.sites[function])
+        for argument in function.body.arguments
+    }
+    callees = {
+        node: function for function in {*owners.values()} for node, _ in calls.sites[function]
+    }
+    places = {end: i for f in {*owners.values()} for i, end in enumerate(f.body.arguments)}
+    gone: set[Node] = set()
+    for constant in program.graph:
+        if constant.op != "Const" or constant.kept or constant.pinned or constant.controls:
+            continue
+        arguments, users = _follow(constant.output, callees)
+        path = {constant, *arguments}
+        passed = [
+            [node.inputs[places[end]].node for node, _ in calls.sites[owners[end]]]
+            for end in arguments
+        ]
+        if len(users) != 1 or users[0].node is constant or any(node.waiters for node in path):
+            continue
+        if any(len(row) > 1 for row in passed) and all(path.issuperset(row) for row in passed):
+            graph = owners[users[0].node].body.graph
+            copy = graph.add_with(constant.name, "Const", (), constant.attrs.without("_class"))
+            for reader, index in list(users[0].uses):
+                if reader not in callees:
+                    reader.set_input(index, copy.output)
+            gone.update(arguments)
+    for function in calls.callers_first:
+        if not gone.isdisjoint(function.body.arguments):
+            _drop_arguments(function, gone, calls)
+
+
+def _follow(start: Value, callees: dict[Node, Function]) -> tuple[list[Node], list[Value]]:
+    """The arguments that a value is passed as, and those of its copies that are put to use."""
+    copies, users = [start], []
+    for value in copies:
+        if any(reader not in callees for reader in value.readers):
+            users.append(value)
+        for reader, index in value.uses:
+            if reader in callees and callees[reader].body.arguments[index].output not in copies:
+                copies.append(callees[reader].body.arguments[index].output)
+    return [value.node for value in copies[1:]], users
+
+
+def _drop_arguments(function: Function, gone: set[Node], calls: CallGraph) -> None:
+    body = function.body
+    for node, _ in calls.sites[function]:
+        inputs = [value for value, end in zip(node.inputs, body.arguments) if end not in gone]
+        attrs = node.attrs.without("_read_only_resource_inputs")
+        node.become(node.op, inputs, attrs.updated({"Tin": tuple(v.dtype for v in inputs)}))
+    for end in gone.intersection(body.arguments):
+        body.graph.remove(end)
+    body.arguments = [end for end in body.arguments if end.alive]
+    function.attrs = function.attrs.without("_input_shapes")
