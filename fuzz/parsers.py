@@ -50,6 +50,7 @@ def graph(data):
         for node in (node for part in program.graphs() for node in part):
             for value in node.attrs.values():
                 if isinstance(value, Tensor):
+                    value.stored()
                     value.encoded_bytes()
         written = wire.join(graphdef.encode(program))
     except GraphfoldError:
@@ -66,7 +67,7 @@ def tensor(data):
     if found is None:
         return
     try:
-        found.encoded_bytes()
+        found.stored()
     except GraphfoldError:
         return
     for dense in {False, found.size < MOST_EXPANDED}:

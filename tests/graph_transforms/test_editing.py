@@ -212,6 +212,12 @@ def test_quantize_weights_takes_a_minimum_size():
         assert ops(ours(graph, transform)) == ops(original(graph, transform)) == expected
 
 
+def test_fold_constants_undoes_quantization_unless_told_not_to():
+    graph = ours(constant_graph(noise(2000)), "quantize_weights")
+    assert "Dequantize" not in ops(ours(graph, "fold_constants", inputs=""))
+    assert "Dequantize" in ops(ours(graph, "fold_constants(exclude_op=Dequantize)", inputs=""))
+
+
 def test_quantized_weights_stay_in_their_loop():
     with building() as built:
         x = v1.placeholder(tf.float32, [4], "x")

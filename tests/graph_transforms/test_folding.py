@@ -40,6 +40,12 @@ def test_fold_constants(arguments):
     assert "unused" not in nodes(result)
 
 
+@pytest.mark.parametrize("key", ["exclude_op", "exclude_node"])
+def test_a_mistyped_exclusion_gets_a_warning(key):
+    with pytest.warns(UserWarning, match=f"fold_constants: {key}: .*'Sqare'"):
+        ours(graph_of(with_constants, (2, 3)), f"fold_constants({key}=Sqare)")
+
+
 @pytest.mark.parametrize("clears", [True, False])
 def test_clear_output_shapes(clears):
     graph = graph_of(with_constants, (2, 3), add_shapes=True)
@@ -114,7 +120,7 @@ def test_input_shapes(arguments):
         ('shape_for_name="2,3"', "in pairs"),
         ('name=x, shape_for_name=""', "shape for 'x' is empty"),
         ('shape="2,three"', "cannot read the shape"),
-        ("shape=2", "declared as"),
+        ("shape=2", "fold_constants: shape: 'x' is declared as .* name and shape_for_name"),
         ('shape="2,4"', "would fail"),
         ('name=y, shape_for_name="2,3"', "no placeholder"),
     ],

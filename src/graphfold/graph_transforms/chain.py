@@ -31,6 +31,13 @@ _REFUSED = {
     "freeze_requantization_ranges": _QUANTIZE,
     "sparsify_gather": "Leave it out: the graph gives the same results without it.",
 }
+# The passes that transforms borrow speak of the flags of `graphfold optimize`.
+_WORDS = {
+    "--input-shape:": "shape:",
+    "as NAME=SHAPE": "or use name and shape_for_name",
+    "--exclude-op:": "exclude_op:",
+    "--exclude-node:": "exclude_node:",
+}
 _LARGEST_EXPANDED = 10 << 20
 
 
@@ -69,12 +76,18 @@ def run_chain(
                 inputs, outputs = job.inputs, job.outputs
             except (GraphfoldError, wire.WireError) as error:
                 if not job.arguments.truth("ignore_errors", False):
-                    raise GraphfoldError(f"{name}: {error}") from None
+                    raise GraphfoldError(_reworded(f"{name}: {error}")) from None
                 job.journal.warnings = [f"skipped because of an error: {error}"]
                 program = graphdef.decode(data)
             for warning in job.journal.warnings:
-                warn(f"{name}: {warning}")
+                warn(_reworded(f"{name}: {warning}"))
     return bytes(data)
+
+
+def _reworded(message: str) -> str:
+    for theirs, ours in _WORDS.items():
+        message = message.replace(theirs, ours)
+    return message
 
 
 def _apply(name: str, job: Job) -> tuple[Program, bytes]:
