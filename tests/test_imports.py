@@ -20,6 +20,7 @@ LAYERS = [
     ["rules"],
     ["passes"],
     ["conversions"],
+    ["inspection"],
     ["report", "graph_transforms"],
     ["check"],
     ["api"],
