@@ -8,7 +8,6 @@ from graphfold.conversions.run import Optimized, Run
 from graphfold.conversions.signatures import Interface, choose_graphs
 from graphfold.errors import GraphfoldError
 from graphfold.formats import files, graphdef, saved_model
-from graphfold.formats.checkpoint import Checkpoint
 from graphfold.formats.metagraph import MetaGraph
 from graphfold.formats.node_reader import output_of, split_port
 from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, SAVED_MODEL
@@ -17,7 +16,7 @@ from graphfold.ir.program import Program
 from graphfold.passes.ends import Ends, keep_whole
 from graphfold.passes.feeds import optional_feeds
 from graphfold.passes.finish import drop_recorded_shapes
-from graphfold.passes.handles import is_variable
+from graphfold.passes.handles import Flows, is_variable
 from graphfold.passes.restore import restored_keys
 
 
@@ -31,19 +30,15 @@ def keep_model(run: Run, kind: str) -> Optimized:
         others = saved_model.copies(source, [*saved_model.ASSETS, *saved_model.METADATA])
         others |= _copy_variables(run, metas, programs)
         run.bytes_before += saved_model.total_size(others)
-    ends = [_optimize(run, meta, program) for meta, program in zip(metas, programs)][0]  # noqa: RUF015
-    has_variables = any(is_variable(node) for program in programs for node in program.graph)
-    if has_variables:
-        flag = "--freeze" if source.kind == SAVED_MODEL else "--checkpoint"
-        run.hints.append(f"Work on variables cannot fold. For inference only, {flag} gains more.")
+    ends = [_optimize(run, meta, program) for meta, program in zip(metas, programs)]
     graphs = [
         meta.encode(graphdef.encode(program, run.dense_limit))
         for meta, program in zip(metas, programs)
     ]
     if kind == META_GRAPH:
-        return OptimizedMetaGraph(programs[0], ends, graphs[0])
-    lacks_files = not source.path and (has_variables or any(meta.assets() for meta in metas))
-    return OptimizedSavedModel(programs, ends, graphs, others, lacks_files)
+        return OptimizedMetaGraph(programs[0], ends[0], graphs[0])
+    lacks_files = not source.path and any(meta.saver or meta.assets() for meta in metas)
+    return OptimizedSavedModel(programs, ends[0], graphs, others, lacks_files)
 
 
 def extract_graph(run: Run) -> Optimized:
@@ -64,6 +59,7 @@ def _optimize(run: Run, meta: MetaGraph, program: Program) -> Ends:
     _check_flags(run, meta)
     interface = Interface(run, meta, program)
     interface.prepare_whole()
+    _suggest_freezing(run, program)
     nodes = interface.lookup.nodes
     for name in meta.listed_names():
         _keep(name, nodes)
@@ -80,6 +76,22 @@ def _optimize(run: Run, meta: MetaGraph, program: Program) -> Ends:
         run.optimize(program, meta.graph_data)
     interface.record_shapes()
     return interface.ends
+
+
+def _suggest_freezing(run: Run, program: Program) -> None:
+    """Call this while only the outputs are kept."""
+    inference, needed = Program(), program.graph.needed()
+    inference.functions = program.functions
+    for node in program.graph:
+        if node in needed:
+            inference.graph.append(node)
+    count = sum(len(flow.variables) for flow in Flows(inference).all if flow.blocker is None)
+    if count and not run.hints:
+        flag = "--freeze" if run.source.kind == SAVED_MODEL else "--checkpoint"
+        run.hints.append(
+            f"Variables that the outputs only read: {count:,}. "
+            f"{flag} would fold them, for a model that can no longer be trained."
+        )
 
 
 def _keep(name: str, nodes: dict[str, Node]) -> Node | None:
@@ -113,19 +125,16 @@ def _copy_variables(
 ) -> saved_model.Contents:
     source, keys = run.source, []
     for meta, program in zip(metas, programs):
-        if meta.saver and (
-            restore := program.graph.by_name().get(split_port(meta.saver.restore)[0])
-        ):
-            keys += restored_keys(program, restore)
+        restore = meta.saver and program.graph.by_name().get(split_port(meta.saver.restore)[0])
+        keys += restored_keys(program, restore) if restore else []
     checkpoint = saved_model.own_checkpoint(source)
     if checkpoint is None:
-        if (
-            not source.path
-            or not any(is_variable(n) for p in programs for n in p.graph)
-            or not keys
-        ):
-            return {}
-        checkpoint = Checkpoint(saved_model.own_prefix(source))  # It says what is missing.
+        if source.path and keys and any(is_variable(n) for p in programs for n in p.graph):
+            raise GraphfoldError(
+                f"{saved_model.own_prefix(source) + '.index'!r} is missing, so the model's "
+                "variables have no values. Copy the whole folder, or export the model again."
+            )
+        return {}
     for key in keys:
         if key not in checkpoint:
             raise checkpoint.lacks(key)

@@ -112,7 +112,7 @@ class Interface:
         values = {name: lookup.value(name, "a signature") for name in names if ":" in name}
         self._meta.set_shapes({name: value.shape for name, value in values.items()})
 
-    def _value(self, end: End) -> Value:
+    def value(self, end: End) -> Value:
         return self.lookup.value(end.tensor, f"the signature's {end.key!r}")
 
     def _by_tensor(self) -> Request:
@@ -150,9 +150,9 @@ class Interface:
     def _narrow(self, side: str, values: list[Value]) -> None:
         """A tensor that no signature has joins the one signature that then stays."""
         meta = self._meta
-        if not set(values) <= set(map(self._value, _ends(meta, side))):
+        if not set(values) <= set(map(self.value, _ends(meta, side))):
             keep_one_signature(self._run, meta, f"--{side} changes one signature")
-        signed = {end.tensor: self._value(end) for end in _ends(meta, side)}
+        signed = {end.tensor: self.value(end) for end in _ends(meta, side)}
         meta.keep_ends(side, [name for name, value in signed.items() if value in values])
         if others := [value for value in values if value not in signed.values()]:
             self._add_ends(next(iter(meta.signatures)), side, others)
@@ -163,7 +163,7 @@ class Interface:
 
     def _cut_inner_inputs(self) -> None:
         """What every signature feeds need never be computed."""
-        fed = [{self._value(e): e for e in ends.inputs} for ends in self._meta.signatures.values()]
+        fed = [{self.value(e): e for e in ends.inputs} for ends in self._meta.signatures.values()]
         for value, end in fed[0].items() if fed else ():
             if value.op in PLACEHOLDERS or value.is_ref or not all(value in ends for ends in fed):
                 continue
@@ -179,10 +179,10 @@ class Interface:
             lookup.node(end.tensor, f"the signature's {end.key!r}")
         pinned = [lookup.value(name, "--set") for name in request.values]
         meta.keep_ends(
-            "inputs", [e.tensor for e in _ends(meta, "inputs") if self._value(e) not in pinned]
+            "inputs", [e.tensor for e in _ends(meta, "inputs") if self.value(e) not in pinned]
         )
         self.ends = prepare(self._program, request, self._run.journal)
         if meta.signatures:
-            signed = list(dict.fromkeys(map(self._value, _ends(meta, "inputs"))))
+            signed = list(dict.fromkeys(map(self.value, _ends(meta, "inputs"))))
             self.optional = [value for value in signed if value.name not in self.ends.inputs]
             self.ends = self.ends._replace(inputs=[value.name for value in signed])

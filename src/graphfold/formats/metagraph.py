@@ -16,8 +16,7 @@ from graphfold.ir.program import Program
 DEFAULT_SIGNATURE = "serving_default"
 _GRAPH, _REGISTERED_GRADIENT = 2, 3
 _INIT_SIGNATURE, _TRAIN_SIGNATURE = "__saved_model_init_op", "__saved_model_train_op"
-_MAIN_OP, _TABLE_INITIALIZERS = "saved_model_main_op", "table_initializer"
-_ASSETS, _VARIABLES = "saved_model_assets", "variables"
+_MAIN_OP, _ASSETS, _VARIABLES = "saved_model_main_op", "saved_model_assets", "variables"
 _SPARSE_PARTS = ("indices", "values", "dense_shape")
 _DEEPEST_COLLECTION = 100
 
@@ -103,9 +102,13 @@ class MetaGraph:
 
     def init_ops(self) -> list[str]:
         """What a loader runs once the variables are restored."""
-        choices = (_MAIN_OP, "legacy_init_op", _TABLE_INITIALIZERS)
-        listed = [self._special_op(_INIT_SIGNATURE), *map(self._node_list, choices)]
-        return next(filter(None, listed), [])
+        return (
+            self._special_op(_INIT_SIGNATURE)
+            or self._node_list(_MAIN_OP)
+            or self._node_list("legacy_init_op")
+            or self._node_list("table_initializer")
+            + [variable.initializer_name for variable in self._variables("local_variables")]
+        )
 
     def assets(self) -> dict[str, str]:
         """The tensors that a loader feeds, each with the name of its file."""
@@ -114,8 +117,7 @@ class MetaGraph:
     def partitions(self) -> dict[str, tuple[str, str]]:
         """For each variable that is a part of a larger one, that one's name and the part."""
         found = {}
-        for data in self._collection(_VARIABLES).bytes_list.value:
-            variable = schemas.parse("VariableDef", data)
+        for variable in self._variables(_VARIABLES):
             if (info := variable.save_slice_info_def).full_name:
                 extents = ":".join(f"{a},{n}" for a, n in zip(info.var_offset, info.var_shape))
                 part = " ".join([*map(str, info.full_shape), extents])
@@ -211,6 +213,9 @@ class MetaGraph:
 
     def _collection(self, key: str) -> Any:
         return self._proto.collection_def.get(key) or schemas.message("CollectionDef")()
+
+    def _variables(self, key: str) -> list[Any]:
+        return [schemas.parse("VariableDef", v) for v in self._collection(key).bytes_list.value]
 
     def _node_list(self, key: str) -> list[str]:
         return list(self._collection(key).node_list.value)

@@ -86,15 +86,25 @@ class SavedValues:
                 elif any(map(is_handle, node.inputs)) and node.op not in _CHANGE_NOTHING:
                     self.loaders.append(node)
         self.by_saver = set(self._entries)
+        if checkpoint is not None:
+            self._find_by_name(program.graph, checkpoint, partitions)
+
+    def _find_by_name(
+        self, graph: Graph, checkpoint: Checkpoint, partitions: Mapping[str, Entry]
+    ) -> None:
+        """For the variables that no saver restores."""
+        loaded = {_origin(value).node for loader in self.loaders for value in loader.inputs}
         # Other restore ops may be meant for another checkpoint, so they come last.
-        guesses = dict(filter(None, map(self._assigned, program.graph)))
-        for node in filter(is_variable, program.graph) if checkpoint else ():
+        guesses = dict(filter(None, map(self._assigned, graph)))
+        for node in graph:
+            if not is_variable(node) or node in loaded or state_name(node) in self._entries:
+                continue
             name = state_name(node)
             choices = [partitions.get(node.output.name), (node.name, "")]
             choices += [(name[1].decode(errors="replace"), ""), guesses.get(name)]
             for wish, part in filter(None, choices):
-                if checkpoint and name not in self._entries and (key := checkpoint.key_of(wish)):
-                    self._entries[name] = key, part
+                if key := checkpoint.key_of(wish):
+                    self._entries.setdefault(name, (key, part))
 
     def entry(self, value: Value) -> Entry | None:
         if value.node not in self._read:
@@ -104,7 +114,9 @@ class SavedValues:
     def _assigned(self, node: Node) -> tuple[StateName, Entry] | None:
         if node.op not in ASSIGNMENTS or node.signature is None:
             return None
-        variable, entry = _origin(node.inputs[0]).node, self.entry(_origin(node.inputs[1]))
+        variable, value = _origin(node.inputs[0]).node, _origin(node.inputs[1])
+        reshape = value.made_by("Reshape")  # From `Saver(reshape=True)`; shapes are checked later.
+        entry = self.entry(_origin(reshape.inputs[0]) if reshape else value)
         return (state_name(variable), entry) if entry and is_variable(variable) else None
 
     def key_of(self, variable: Node) -> str:

@@ -1,0 +1,135 @@
+"""Cut a MetaGraph down to inference, and optimize it with its variables as constants."""
+
+from graphfold.conversions.run import Run
+from graphfold.conversions.signatures import Interface
+from graphfold.errors import GraphfoldError
+from graphfold.formats.checkpoint import Checkpoint
+from graphfold.formats.metagraph import MetaGraph
+from graphfold.formats.node_reader import split_port
+from graphfold.ir.graph import PLACEHOLDERS, Graph, Node, ancestors
+from graphfold.passes import freeze, protect
+from graphfold.passes.ends import unread_nodes
+from graphfold.passes.feeds import optional_feeds
+from graphfold.passes.finish import drop_recorded_shapes
+from graphfold.passes.handles import INITIALIZED_CHECKS, is_variable
+from graphfold.passes.rename import rename_ends
+from graphfold.passes.restore import Restorer, SavedValues
+from graphfold.passes.sink import sink_constants
+
+_HOUSEKEEPING = ("Assign", "Apply", "ResourceApply", "Save", "Restore", *INITIALIZED_CHECKS)
+_TABLE_LOADERS = ("InitializeTable", "LookupTableImport")
+
+
+class Freezing:
+    def __init__(self, run: Run, meta: MetaGraph, checkpoint: Checkpoint | None) -> None:
+        self.run, self.meta = run, meta
+        self.program = program = run.take_in(run.source.decode(meta.graph_data))
+        self.interface = interface = Interface(run, meta, program)
+        is_guessing = checkpoint and not meta.signatures and not run.request.outputs
+        interface.prepare_narrowed(_likely_outputs(program.graph) if is_guessing else ())
+        self.ends, lookup = interface.ends, interface.lookup
+        self._outputs = [lookup.node(name, "--outputs") for name in self.ends.outputs]
+        self.inits = [lookup.node(name, "the init op") for name in meta.init_ops()]
+        self.assets = {lookup.node(name, "an asset"): name for name in meta.assets()}
+        restore = lookup.nodes.get(split_port(meta.saver.restore)[0]) if meta.saver else None
+        if not run.request.keep_all:
+            self._release_placeholders(ancestors([restore] if restore else []))
+        self.saved = SavedValues(program, checkpoint, restore, meta.partitions())
+        self.restorer = Restorer(program.graph)
+        self.restored_state: list[Node] = []  # Tables and the like that the checkpoint fills.
+
+    def _release_placeholders(self, of_saver: set[Node]) -> None:
+        """Those of the loader, or of other signatures, go unless the outputs need them."""
+        inputs = {name: self.interface.lookup.node(name, "--inputs") for name in self.ends.inputs}
+        wanted = set(inputs.values())
+        if not self.meta.signatures:
+            wanted -= of_saver | self.assets.keys()
+        wanted |= ancestors([*self._outputs, *(n for n in wanted if n.op == "IdentityN")])
+        for node in self.program.graph:
+            if node.op in PLACEHOLDERS and node.outputs and node not in wanted:
+                node.kept = node.output.kept = False
+        self.ends = self.ends._replace(inputs=[name for name in inputs if inputs[name] in wanted])
+
+    def add_signature(self) -> None:
+        """Make the inputs and outputs the default signature."""
+        lookup, request = self.interface.lookup, self.run.request
+        for node in [node for node in self._outputs if not node.outputs]:
+            if any(other.op.startswith(_TABLE_LOADERS) for other in ancestors([node])):
+                self.inits.append(node)
+            elif request.outputs:
+                raise GraphfoldError(
+                    f"--outputs: a signature cannot return {node.name!r}, which has no tensor. "
+                    "Name only tensors, and ops that fill tables."
+                )
+        inputs = [lookup.value(name, "--inputs") for name in self.ends.inputs]
+        if request.inputs is None:  # Whatever a signature lists has to be fed.
+            inputs = [value for value in inputs if value.op != "PlaceholderWithDefault"]
+        outputs = [lookup.value(name, "--outputs") for name in self.ends.outputs if ":" in name]
+        if not outputs:
+            raise GraphfoldError("a signature needs a tensor to return. Name one with --outputs.")
+        self._outputs = [value.node for value in outputs]
+        self.interface.add_signature(inputs, outputs)
+
+    def name_after_keys(self) -> None:
+        (signature,) = self.meta.signatures.values()
+        interface, graph = self.interface, self.program.graph
+        inputs, outputs = (
+            [(end.label, interface.value(end)) for end in side] for side in signature
+        )
+        self.ends = rename_ends(graph, inputs, outputs, self.run.journal)
+        nodes = graph.by_name()
+        self._outputs = [nodes[name.removesuffix(":0")] for name in self.ends.outputs]
+        interface.optional = []
+
+    def optimize(self) -> None:
+        """Afterwards there is one init op, or none."""
+        run, program, saved = self.run, self.program, self.saved
+        if self.inits:
+            init = program.graph.add("init_op", "NoOp")
+            init.set_controls(self.inits)
+            init.kept, self.inits = True, [init]
+        for node in self.assets:
+            node.pinned = True
+        with optional_feeds(program.graph, self.interface.optional):
+            self.restored_state = self.restorer.adopt_loaders(program, saved)
+            self._prune()
+            if self.inits:
+                freeze.bypass_load_variables(program, self._outputs)
+                self._prune()
+            freeze.freeze_variables(program, saved.value_of, run.journal)
+            sink_constants(program)
+            run.optimize(program, self.meta.graph_data)
+            # What assigned a variable may have been in a branch that is now gone.
+            while freeze.freeze_variables(program, saved.value_of, run.journal):
+                run.optimize(program, self.meta.graph_data)
+        if self.inits and not self.inits[0].controls:
+            self.drop_init()
+        drop_recorded_shapes(program)
+
+    def drop_init(self) -> None:
+        self.inits.pop().kept = False
+        self._prune()
+
+    def _prune(self) -> None:
+        program, journal = self.program, self.run.journal
+        journal.unneeded += [node for node in program.graph.prune() if not node.is_new]
+        known = list(program.functions)
+        freeze.drop_unused_functions(program)
+        journal.dropped_functions += [name for name in known if name not in program.functions]
+        for graph in program.graphs():
+            protect.pin_nodes(graph, self.run.settings)
+
+
+def _likely_outputs(graph: Graph) -> list[Node]:
+    """The nodes that nothing reads, but for those that initialize, train, save or restore."""
+    busy: set[Node] = set()
+    for node in graph.sort():
+        if node.op.startswith(_HOUSEKEEPING) or not busy.isdisjoint(node.sources()):
+            busy.add(node)
+    reads = ("Identity", "ReadVariableOp")
+    return [
+        node
+        for node in unread_nodes(graph)
+        if node not in busy and node.inputs
+        if not (node.op in reads and is_variable(node.inputs[0].node))
+    ]

@@ -1,0 +1,105 @@
+"""Without --freeze, a model can still do all that it could."""
+
+import numpy as np
+import oracle
+import pytest
+import tensorflow as tf
+import tf_keras
+from saved_model_oracle import (
+    DEFAULT,
+    X,
+    assert_same_model,
+    export,
+    ops,
+    optimized,
+    served,
+    v1,
+    weights,
+)
+
+import graphfold
+from graphfold import GraphfoldError
+
+
+def test_objects_functions_and_gradients_stay(tmp_path):
+    w, offset = tf.Variable(weights(3)), tf.constant(weights(3, seed=1))
+
+    @tf.custom_gradient
+    def clipped(x):
+        return x * 1.0, lambda gradient: tf.clip_by_value(gradient, -0.5, 0.5)
+
+    def model(x):
+        y = clipped(x * w) * tf.exp(tf.constant(1.0)) + tf.stop_gradient(w * w) + offset
+        return tf.while_loop(lambda i, _: i < 2, lambda i, z: (i + 1, z * w), [0, y])[1]
+
+    def gradient(path):
+        root = tf.saved_model.load(str(path))
+        with tf.GradientTape() as tape:
+            loss = root.serving_default(X)
+        return [tape.gradient(loss, root.w)]
+
+    original = export(tmp_path / "m", model, w=w)
+    (original / "assets.extra").mkdir()
+    (original / "assets.extra" / "warmup").write_text("requests")
+    result = graphfold.optimize(original)
+    result.save(out := tmp_path / "out")
+    assert_same_model(out, original)
+    oracle.assert_same(gradient(out), gradient(original))
+    assert ops(original)["Exp"] > ops(out)["Exp"] == 0
+    assert (out / "assets.extra" / "warmup").read_text() == "requests"
+    assert not (out / "fingerprint.pb").exists()
+    assert "--freeze" in result.report["hints"][0]
+    on_disk = sum(path.stat().st_size for path in out.rglob("*") if path.is_file())
+    assert result.report["after"]["bytes"] == on_disk
+    with pytest.raises(GraphfoldError, match=r"--input-shape cannot .* Add --freeze"):
+        graphfold.optimize(original, input_shape=[1, 3])
+
+
+def test_a_keras_2_model_still_trains(tmp_path):
+    class Scale(tf_keras.layers.Layer):  # Unknown at load, so its saved functions are what runs.
+        def build(self, shape):
+            self.gain = self.add_weight("gain", shape[1:], initializer="ones")
+
+        def call(self, x):
+            return x * self.gain * tf.sqrt(4.0)
+
+    def trained(path):
+        model = tf_keras.models.load_model(path)
+        model.train_on_batch(X, X[:, :2])
+        return model.get_weights()
+
+    model = tf_keras.Sequential([tf_keras.Input([3]), Scale(), tf_keras.layers.Dense(2)])
+    model.compile("sgd", "mse")
+    model.save(original := tmp_path / "m")
+    out = optimized(original, tmp_path / "out")
+    assert ops(out)["Sqrt"] == 0
+    after = trained(out)
+    oracle.assert_same(after, trained(original))
+    assert not np.allclose(after[0], 1)
+
+
+def test_every_graph_is_optimized_and_tags_choose(tmp_path):
+    original = tmp_path / "m"
+    builder = v1.saved_model.Builder(str(original))
+    for tags, factor in ((["serve"], 2.0), (["serve", "gpu"], 3.0)):
+        with oracle.building(), v1.Session() as session:
+            x, w = v1.placeholder(tf.float32, [None, 3]), v1.Variable(weights(3), name="w")
+            y = x * w * tf.sqrt(factor)
+            signatures = {DEFAULT: v1.saved_model.predict_signature_def({"x": x}, {"y": y})}
+            if len(tags) == 1:
+                session.run(w.initializer)
+                builder.add_meta_graph_and_variables(session, tags, signatures)
+            else:
+                builder.add_meta_graph(tags, signatures)
+    builder.save(as_text=True)
+    result = graphfold.optimize(original)
+    assert result.report["before"]["ops"]["Sqrt"] == 2
+    assert "Sqrt" not in result.report["after"]["ops"]
+    result.save(tmp_path / "kept")
+    chosen = optimized(original, tmp_path / "frozen", freeze=True, tags="gpu,serve")
+    calls, both = [(DEFAULT, {"x": X})], ["serve", "gpu"]
+    for path, tags in ((tmp_path / "kept", ["serve"]), (tmp_path / "kept", both), (chosen, both)):
+        oracle.assert_same(served(path, calls, tags), served(original, calls, tags))
+    for flags in ({"freeze": True}, {"tags": "gpu"}):
+        with pytest.raises(GraphfoldError, match=r"--tags.* 'serve', 'serve,gpu'"):
+            graphfold.optimize(original, **flags)
