@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -156,8 +156,8 @@ def explain(model: Any, node: str, on_progress: Progress, **flags: Any) -> str:
 
     request, source = parse_request(**flags), sources.open_model(model)
     with computing(), _tensorflow("--tf-kernels" if request.tf_kernels else "") as child:
-        original = Model(source, request.tags).program
-        found = explanation.find_node(original, node)
+        original = Model(source, request.tags)
+        found = explanation.find_node(original.program, node)
         return explanation.explain(
             found, original, *_Job(source, None, child, on_progress).run(request)
         )
@@ -167,13 +167,20 @@ def parse_request(**flags: Any) -> Request:
     """From the keywords of `optimize`."""
 
     def names(keyword: str) -> tuple[str, ...] | None:
-        return None if flags.get(keyword) is None else parse_names(flags[keyword])
+        given = flags.get(keyword)
+        return (
+            None
+            if given is None
+            else parse_names(given if isinstance(given, Iterable) else [given])
+        )
 
     values, checkpoint = flags.get("set") or {}, flags.get("checkpoint")
     if not isinstance(values, Mapping):
         raise GraphfoldError(
             "set: give a mapping from names to values, such as {'training': False}."
         )
+    for given in (values, flags.get("input_shape")):
+        parse_names(given if isinstance(given, Mapping) else ())  # Their keys are names too.
     if names("outputs") == ():
         raise GraphfoldError("--outputs names nothing. Name an output, or leave the flag out.")
     return Request(

@@ -4,18 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from graphfold.check.examples import is_parser, make_example
 from graphfold.check.feeds import Feed, Input
 from graphfold.errors import GraphfoldError
-from graphfold.inspection.model import Model, Signature
+from graphfold.formats.metagraph import DEFAULT_SIGNATURE, Signature
+from graphfold.formats.sources import SAVED_MODEL
+from graphfold.inspection.hints import dropout_off
+from graphfold.inspection.model import Model
 from graphfold.inspection.reach import downstream, running, upstream
+from graphfold.ir import dtypes
 from graphfold.ir.graph import PLACEHOLDERS, Node, Value
-from graphfold.passes.cut import pin_value
-from graphfold.passes.ends import Lookup, keep_outputs, unread_nodes
-from graphfold.request import EVERY_INPUT, Request
+from graphfold.passes.ends import Lookup, keep_outputs
+from graphfold.request import EVERY_INPUT, GivenShape, Request
 from graphfold.rewrite.analysis import analyze
 
 # A check must leave the disk alone, and has no checkpoint to restore unless it is given one.
 _FILE_OPS = ("Save", "Restore", "Write", "MergeV2Checkpoints", "CreateSummary", "DatasetToTFRecord")
+# The rank that an op wants of its first input.
+_RANKS = dict.fromkeys(("DecodeWav", "DecodeJpeg", "DecodePng", "DecodeImage", "ReadFile"), 0)
+_RANKS |= {"ParseExample": 1, "MatMul": 2, "Conv2D": 4, "DepthwiseConv2dNative": 4, "Conv3D": 5}
 
 
 class Call(NamedTuple):
@@ -25,81 +32,148 @@ class Call(NamedTuple):
     inputs: list[Input]
     pinned: Feed  # By tensor, from `--set`.
     outputs: dict[str, str]  # Tensors by their labels.
-    targets: list[str]  # The outputs that have no value to fetch.
+    targets: list[str]  # The outputs that are only run.
 
 
-def plan_calls(model: Model, request: Request, notes: list[str]) -> list[Call]:
-    analyze(model.program)
-    planner = _Planner(model, request, notes)
-    chosen = model.chosen(request.signatures) if request.outputs is None else {}
-    if not chosen:
-        names = keep_outputs(model.program.graph, planner.lookup, request.outputs)
-        chosen = {"": Signature({}, {name: name for name in names})}
-    return [call for key, ends in chosen.items() if (call := planner.plan(key, ends))]
+def plan_calls(original: Model, other: Model, request: Request, notes: list[str]) -> list[Call]:
+    analyze(original.program)
+    planner = _Planner(original, request, notes)
+    wanted = request.outputs and [
+        tensor for name in request.outputs for tensor in original.tensors_for(name, "outputs")
+    ]
+    signatures = _signatures(original, other, request)
+    if not signatures:
+        names = keep_outputs(original.program.graph, planner.lookup, wanted)
+        plans = [planner.plan("", {}, {name: name for name in names})]
+        return [call for call in plans if call]
+    wanted = wanted and [planner.lookup.keep(name, "--outputs") for name in wanted]
+    signed = {end.tensor for signature in signatures.values() for end in signature.outputs}
+    extra = {name.removesuffix(":0"): name for name in wanted or () if name not in signed}
+    main = DEFAULT_SIGNATURE if DEFAULT_SIGNATURE in signatures else next(iter(signatures))
+    plans = []
+    for key, (inputs, ends) in signatures.items():
+        offered = [end.label for end in other.signatures.get(key, Signature([], [])).outputs]
+        outputs = {
+            end.label: end.tensor
+            for end in ends
+            if not wanted or end.tensor in wanted or end.label in offered
+        }
+        outputs |= extra if key == main else {}
+        plans.append(planner.plan(key, {e.tensor: (e.label, e.shape) for e in inputs}, outputs))
+    return [call for call in plans if call]
+
+
+def _signatures(original: Model, other: Model, request: Request) -> dict[str, Signature]:
+    """Those that the other model is meant to have."""
+    ours = original.signatures
+    if other.signatures:
+        is_narrowed = request.outputs is not None or request.inputs is not None
+        return {key: ours[key] for key in ours if key in other.signatures or not is_narrowed}
+    if original.source.kind != SAVED_MODEL:
+        return {} if request.outputs and not request.signatures else ours
+    if len(ours) > 1 and DEFAULT_SIGNATURE not in ours:
+        raise GraphfoldError(
+            f"{other.source.label} holds one signature. Say which with --signature: "
+            f"{spell([*ours])}."
+        )
+    return ours if len(ours) < 2 else {DEFAULT_SIGNATURE: ours[DEFAULT_SIGNATURE]}
 
 
 class _Planner:
     def __init__(self, model: Model, request: Request, notes: list[str]) -> None:
         self.lookup = Lookup(model.program.graph)
         self._model, self._request, self._notes = model, request, notes
-        self._listed = [self._value(name, "--inputs") for name in request.inputs or ()]
-        self._pinned = {self._value(n, "--set"): given for n, given in request.values.items()}
+        self._listed = [v for name in request.inputs or () for v in self._values(name, "--inputs")]
+        self._pinned = {
+            value: np.array(given, value.dtype.numpy)
+            for name, given in request.values.items()
+            for value in self._values(name, "--set")
+        }
         self._shapes = {
-            self._value(name, "--input-shape"): shape
+            value: shape
             for name, shape in request.input_shapes.items()
             if name != EVERY_INPUT
+            for value in self._values(name, "--input-shape")
         }
-        self._fed = {*self._listed, *self._pinned}
-        file_users = running(model.program, lambda node: node.op.startswith(_FILE_OPS))
-        self._file_users = downstream(file_users, self._fed)
+        self._parsers = running(model.program, is_parser)
+        self._file_ops = running(model.program, lambda node: node.op.startswith(_FILE_OPS))
 
-    def _value(self, name: str, flag: str) -> Value:
-        return self.lookup.value(self._model.tensor_for(name), flag)
+    def _values(self, name: str, flag: str) -> list[Value]:
+        return [self.lookup.value(t, flag) for t in self._model.tensors_for(name, "inputs")]
 
-    def plan(self, key: str, ends: Signature) -> Call | None:
+    def plan(
+        self, key: str, inputs: dict[str, tuple[str, GivenShape | None]], ends: dict[str, str]
+    ) -> Call | None:
+        """`inputs` has the label and shape of each tensor that a signature takes."""
+        signed = {
+            self.lookup.value(name, f"signature {key!r}"): end for name, end in inputs.items()
+        }
+        offered = [
+            value for value in signed if self._request.inputs is None or value in self._listed
+        ]
+        fed = {*offered, *self._listed, *self._pinned}
+        file_users = downstream(self._file_ops, fed)
         outputs, targets, roots, left_out = {}, [], [], []
-        for label, name in ends.outputs.items():
+        for label, name in ends.items():
             node = self.lookup.node(name, "--outputs")
             value = None if name == node.name else self.lookup.value(name, "--outputs")
-            if node in self._file_users:
+            if node in file_users:
                 left_out.append(label)
                 continue
-            roots += [node] if value not in self._fed else []
-            if value is not None and _is_comparable(value):
+            roots += [node] if value not in fed else []
+            is_initializer = node.op == "Assign" and not key and len(ends) > 1
+            if value is not None and _is_comparable(value) and not is_initializer:
                 outputs[label] = name
             else:
                 targets.append(node.name)
         if left_out:
             self._notes.append(f"Not run, since they write or restore files: {spell(left_out)}.")
-        needed = upstream(roots, self._fed)
-        labels = {self.lookup.value(name, "signature"): k for k, name in ends.inputs.items()}
-        slots = [node.output for node in self._model.program.graph if self._is_open(node, needed)]
-        fed = [v for v in dict.fromkeys([*labels, *self._listed, *slots]) if v not in self._pinned]
-        if opaque := [value.name for value in fed if not value.dtype.has_values]:
+        needed = upstream(roots, fed)
+        listed = [v for v in self._listed if not key or not needed.isdisjoint(v.readers)]
+        slots = [
+            n.output for n in self._model.program.graph if n in needed and self._is_open(n, key)
+        ]
+        values = [v for v in dict.fromkeys([*offered, *listed, *slots]) if v not in self._pinned]
+        if opaque := [value.name for value in values if not value.dtype.has_values]:
             self._notes.append(f"No value can be made for {spell(opaque)}.")
             return None
-        inputs = [self._input(labels.get(value, value.name), value) for value in fed]
-        pinned = {
-            value.name: np.array(given, value.dtype.numpy) for value, given in self._pinned.items()
-        }
-        return Call(key, inputs, pinned, outputs, targets) if outputs or targets else None
+        ports = []
+        for value in values:
+            unsigned = (value.name.removesuffix(":0") if key else value.name, None)
+            ports.append(self._input(value, *signed.get(value, unsigned), is_required=bool(key)))
+        pinned = {value.name: array for value, array in self._pinned.items()}
+        return Call(key, ports, pinned, outputs, targets) if outputs or targets else None
 
-    def _is_open(self, node: Node, needed: set[Node]) -> bool:
-        if node.op not in PLACEHOLDERS or node not in needed or not node.outputs:
-            return False
-        is_free = self._request.inputs is None and not self._model.signatures
-        return is_free or node.op != "PlaceholderWithDefault"
+    def _is_open(self, node: Node, key: str) -> bool:
+        if node.op == "PlaceholderWithDefault":
+            return self._request.inputs is None and not key
+        return node.op in PLACEHOLDERS and bool(node.outputs)
 
-    def _input(self, label: str, value: Value) -> Input:
-        shape = self._shapes.get(value, self._request.input_shapes.get(EVERY_INPUT))
-        has_default = value.op == "PlaceholderWithDefault" and shape is None
-        if shape is None:
-            known = value.shape
-            if known is None and value.op == "PlaceholderWithDefault":
-                known = value.node.inputs[0].shape
-            if known is not None:
-                shape = tuple(size if isinstance(size, int) else None for size in known)
-        return Input(label, value.name, value.dtype, shape, has_default)
+    def _input(
+        self, value: Value, label: str, signed: GivenShape | None, is_required: bool
+    ) -> Input:
+        given = self._shapes.get(value, self._request.input_shapes.get(EVERY_INPUT))
+        has_default = value.op == "PlaceholderWithDefault" and given is None and not is_required
+        neutral = dropout_off(value)
+        # A signature that was written by hand may lack a shape, which reads as a scalar.
+        choices = [given, _known_shape(value), signed or None, None if neutral is None else ()]
+        choices += [
+            (None,) * _RANKS[r.op] for r, index in value.uses if not index and r.op in _RANKS
+        ]
+        shape = next((choice for choice in choices if choice is not None), None)
+        declared = given if given is not None else _known_shape(value, with_default=False)
+        is_parsed = value.dtype is dtypes.STRING and not downstream(value.readers).isdisjoint(
+            self._parsers
+        )
+        example = make_example(self._model.program) if is_parsed else None
+        return Input(label, value.name, value.dtype, shape, declared, has_default, neutral, example)
+
+
+def _known_shape(value: Value, with_default: bool = True) -> GivenShape | None:
+    shape = value.shape
+    if shape is None and with_default and value.op == "PlaceholderWithDefault":
+        shape = value.node.inputs[0].shape
+    return None if shape is None else tuple(n if isinstance(n, int) else None for n in shape)
 
 
 def _is_comparable(value: Value) -> bool:
@@ -110,44 +184,3 @@ def _is_comparable(value: Value) -> bool:
 def spell(names: list[str]) -> str:
     more = f" and {len(names) - 3:,} more" if len(names) > 3 else ""
     return ", ".join(map(repr, names[:3])) + more
-
-
-def complete_request(original: Model, other: Model, request: Request, notes: list[str]) -> Request:
-    """For two given models: take the ends that the flags leave open from what both have."""
-    scratch = Model(original.source, original.tags or None)
-    analyze(scratch.program)
-    lookup = Lookup(scratch.program.graph)
-    for name, given in request.values.items():  # This rejects a value that does not fit.
-        pin_value(scratch.program.graph, lookup.value(scratch.tensor_for(name), "--set"), given)
-    if original.signatures and request.outputs is None:
-        return request
-    ours, theirs = original.program.graph.by_name(), other.program.graph.by_name()
-    if request.outputs is None:
-        unread = [node.name for node in unread_nodes(original.program.graph)]
-        if lacking := [name for name in unread if name not in theirs]:
-            notes.append(f"{other.source.label} lacks {spell(lacking)}, which nothing reads.")
-        unread += [node.name for node in unread_nodes(other.program.graph)]
-        shared = [theirs[name] for name in unread if name in ours and name in theirs]
-        names = [v.name for node in shared for v in node.outputs[: len(ours[node.name].outputs)]]
-        names += [node.name for node in shared if not node.outputs]
-        if not names:
-            raise GraphfoldError("the two models have no output in common. Are they one model?")
-        request = request._replace(outputs=tuple(dict.fromkeys(names)))
-    if request.inputs is None:
-        pinned = {lookup.node(scratch.tensor_for(name), "--set").name for name in request.values}
-        inputs = [
-            value.name
-            for node in theirs.values()
-            if node.name in ours and node.name not in pinned
-            for value in _feedable(node)
-        ]
-        request = request._replace(inputs=tuple(inputs))
-    return request
-
-
-def _feedable(node: Node) -> list[Value]:
-    """A placeholder's tensor; or the ports of a node that `--inputs` has cut."""
-    if node.op == "IdentityN":
-        cut = [slot.node.name.startswith(f"{node.name}/port_") for slot in node.inputs]
-        return [value for value, is_cut in zip(node.outputs, cut) if is_cut and value.uses]
-    return node.outputs if node.op in PLACEHOLDERS and node.is_read() else []

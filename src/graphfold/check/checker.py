@@ -1,6 +1,7 @@
 """Tell whether a model gives what the original does."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from graphfold.check.compare import Difference, Tolerance, compare, spell_array
 from graphfold.check.feeds import read_feeds
 from graphfold.check.jobs import Way
 from graphfold.check.reference import Reference
-from graphfold.check.sides import Missing, Side, is_random
+from graphfold.check.sides import Missing, Plan, Side, is_random
 from graphfold.errors import GraphfoldError
 from graphfold.formats.sources import SAVED_MODEL
 from graphfold.inspection.model import Model
@@ -24,6 +25,7 @@ _RTOLS = {"bfloat16": 1e-1, "float16": 1e-2}  # For a model that computes in suc
 _RTOL = 1e-4
 # How often the original is run again to see whether an output varies. A coin may fall alike.
 _REPEATS, _REPEATS_IF_RANDOM = 2, 20
+_STATES = ("different", "random", "same", "empty", "not run")
 Place = tuple[int, int]  # A trial, and an output of it.
 
 
@@ -59,24 +61,28 @@ class Checker:
         self,
         child: Child,
         original: Model,
+        other: Model,
         request: Request,
         options: Options,
         folder: str,
         say: Callable[[str], None],
     ) -> None:
         self.notes: list[str] = []
-        self._original, self._request, self._folder, self._say = original, request, folder, say
-        self._calls = plan_calls(original, request, self.notes)
-        if not any(call.outputs for call in self._calls):
+        calls = plan_calls(original, other, request, self.notes)
+        self._plan, self._say = Plan(original, other.source.kind, calls, request, folder), say
+        if not any(call.outputs for call in calls):
             raise GraphfoldError(
                 " ".join(["nothing can be compared: no output has a value to fetch.", *self.notes])
                 + " Name tensors with --outputs."
             )
-        side = self._side(original)
-        if side.setup.variables and side.setup.kind != SAVED_MODEL and not request.checkpoint:
+        side = Side(original, self._plan)
+        if len(original.all_tags) > 1 and request.tags is None:
+            tags = ",".join(original.tags)
+            self.notes.append(f"Only the graph tagged {tags!r} was run. --tags chooses another.")
+        if side.setup.variables and not request.checkpoint:
             self.notes.append("The variables were given made-up values, the same in both models.")
         self._reference = Reference(child, side, self.notes, say)
-        self._reference.record(self._calls, options.feeds)
+        self._reference.record(calls, options.feeds)
         self._is_random = not side.needed.isdisjoint(running(original.program, is_random))
         self._repeats_left = _REPEATS_IF_RANDOM if self._is_random else _REPEATS
         self._varying: dict[Place, bool] = {}  # Each with whether its shape varies too.
@@ -93,14 +99,11 @@ class Checker:
         # TensorFlow's own optimizers round as they please.
         self._loose = [self.tolerance, Tolerance(rounding, None)]
 
-    def _side(self, model: Model) -> Side:
-        return Side(model, self._original, self._calls, self._request, self._folder)
-
     def check(self, model: Model) -> tuple[Report, Way]:
         """The findings, and the way of running the model that shows a fault, if any does."""
         ways = [Way.PLAIN, Way.DEFAULT]
-        if model.source.kind == self._original.source.kind == SAVED_MODEL:
-            ways += [Way.LOADER] * all(call.signature for call in self._calls)
+        if model.source.kind == self._plan.original.source.kind == SAVED_MODEL:
+            ways += [Way.LOADER] * all(call.signature for call in self._plan.calls)
         outcomes: list[Outcome] = []
         for way in ways:
             self._say(f"running the result with {way.value}")
@@ -118,7 +121,7 @@ class Checker:
 
     def try_model(self, model: Model, way: Way) -> Outcome:
         try:
-            return self._try(self._side(model), way)
+            return self._try(Side(model, self._plan), way)
         except Missing as missing:
             return Outcome(way, str(missing), {})
 
@@ -173,14 +176,21 @@ class Checker:
         last = outcomes[-1]
         shown = last if last.problem and last.differences else outcomes[0]
         outputs = self._outputs(shown.differences)
-        trials = list(dict.fromkeys(trial.describe() for trial in self._reference.trials))
+        trials = Counter(trial.describe() for trial in self._reference.trials)
         states = {state: [o["name"] for o in outputs if o["status"] == state] for state in _STATES}
         if last.problem:
-            verdict, message = "different", f"Mismatch with {last.way.value}: {last.problem}."
+            place = "" if last.way is Way.PLAIN else f" with {last.way.value}"
+            verdict, message = "different", f"Mismatch{place}: {last.problem}."
         elif states["random"]:
-            verdict, message = "random", _random_message(states["random"])
+            verdict, message = "random", self._random_message(states["random"])
         elif states["same"]:
-            verdict, message = "same", "The results match."
+            verdict, message = "same", "The results match"
+            skipped = len(states["empty"]) + len(states["not run"])
+            message += (
+                f", but {skipped:,} of {len(outputs):,} outputs were not compared."
+                if skipped
+                else "."
+            )
         else:
             raise GraphfoldError(
                 "nothing was compared, since on these feeds the original's outputs are empty or "
@@ -194,30 +204,43 @@ class Checker:
             "message": message,
             "rtol": self.tolerance.rtol,
             "atol": self.tolerance.atol,
-            "feeds": trials,
+            "feeds": [text + f" ({count} runs)" * (count > 1) for text, count in trials.items()],
             "sessions": [outcome.way.name.lower() for outcome in outcomes],
             "outputs": outputs if shown.differences or not last.problem else [],
             "notes": notes,
             "culprits": [],
         }
 
+    def _random_message(self, names: list[str]) -> str:
+        cause = "is random" if self._is_random else "does not repeat itself"
+        advice = " To compare every value, list the random op in --inputs." * self._is_random
+        return (
+            f"The original {cause}: {spell(names)} changed from run to run, and there only types "
+            f"and shapes were compared. No mismatch was found.{advice}"
+        )
+
     def _outputs(self, differences: dict[Place, Difference]) -> list[Report]:
-        columns: dict[tuple[str, str], list[Difference | None]] = {}
+        columns: dict[tuple[str, str], list[Difference | None]] = {
+            (call.signature, label): [] for call in self._plan.calls for label in call.outputs
+        }
         for trial, (call, _) in enumerate(self._reference.trials):
             for output, label in enumerate(call.outputs):
                 found = differences.get((trial, output))
-                columns.setdefault((call.signature, label), []).append(found)
+                columns[call.signature, label].append(found)
         return [_output(*key, column) for key, column in columns.items()]
-
-
-_STATES = ("different", "random", "same", "empty")
 
 
 def _output(signature: str, name: str, column: list[Difference | None]) -> Report:
     """`column` has None for each trial in which the output is random."""
     found = [difference for difference in column if difference is not None]
     values = sum(difference.values for difference in found)
-    holds = (any(d.problem for d in found), len(found) < len(column), values > 0, True)
+    holds = (
+        any(d.problem for d in found),
+        len(found) < len(column),
+        values > 0,
+        bool(column),
+        True,
+    )
     errors = [
         max((getattr(d, key) for d in found), default=0.0) for key in ("absolute", "relative")
     ]
@@ -230,14 +253,6 @@ def _output(signature: str, name: str, column: list[Difference | None]) -> Repor
         "max_abs_error": absolute,
         "max_rel_error": relative,
     }
-
-
-def _random_message(names: list[str]) -> str:
-    return (
-        f"The original is random: {spell(names)} changed from run to run. Where that happened, "
-        "only types and shapes were compared. No mismatch was found. "
-        "To compare every value, list the random op in --inputs."
-    )
 
 
 def _computes_in(dtype: str) -> Callable[[Any], bool]:

@@ -19,15 +19,19 @@ Feed = dict[str, Array]
 ROUNDS = 3  # Each has other sizes and values.
 _BATCHES = (2, 3, 1)
 _MOST_ELEMENTS = 1 << 28
-_RANKS = (2, 0, 1, 4, 3)  # To try where not even the rank is known.
+# Where not even ranks are known: that of the first such input, and that of the others.
+_RANKS = ((2, 2), (0, 0), (1, 1), (4, 4), (3, 3), (2, 0), (3, 0), (4, 0), (2, 1), (4, 1))
 
 
 class Input(NamedTuple):
     label: str  # The signature's key, or else the tensor's name.
     tensor: str
     dtype: DType
-    shape: GivenShape | None
-    has_default: bool = False
+    shape: GivenShape | None  # The likeliest, for generated values.
+    declared: GivenShape | None  # What any value must have.
+    has_default: bool
+    neutral: float | None  # The value that turns dropout off, if this input sets it.
+    example: bytes | None  # A `tf.Example`, if this input may be parsed as one.
 
 
 class Sizes(NamedTuple):
@@ -51,20 +55,33 @@ _SIZES = (
     Sizes(4, 2, batch=0),
     Sizes(224, channels=3),
     Sizes(64, 32, 32, channels=3, batch=1),
-    Sizes(3, batch=0),
-    Sizes(2, batch=0),
-    Sizes(1, batch=0),
 )
+_LAST_RESORTS = (Sizes(3, batch=0), Sizes(2, batch=0), Sizes(1, batch=0))
+_PICTURES = Sizes(96, 32, 32)
 
 
 class Recipe(NamedTuple):
     sizes: Sizes
-    rank: int
+    ranks: tuple[int, int]
     caution: int  # 0 to 2: the higher, the fewer and the safer the values.
 
 
-def recipes() -> list[Recipe]:
-    return [Recipe(s, rank, caution) for caution in range(3) for rank in _RANKS for s in _SIZES]
+def recipes(inputs: Sequence[Input]) -> list[Recipe]:
+    """On a tiny picture, a detector's scores tie, and rounding would then reorder its boxes."""
+    has_picture = any(_is_picture(port.shape) for port in inputs)
+    return [
+        Recipe(sizes, ranks, caution)
+        for caution in range(3)
+        for choices in ([_PICTURES] * has_picture + [*_SIZES], _LAST_RESORTS)
+        for ranks in _RANKS
+        for sizes in choices
+    ]
+
+
+def _is_picture(shape: GivenShape | None) -> bool:
+    if shape is None or len(shape) not in (3, 4):
+        return False
+    return shape[-3:-1] == (None, None) and shape[-1] in (1, 3, 4)
 
 
 def candidates(
@@ -76,7 +93,7 @@ def candidates(
         for port in inputs
         if port.label in given
         for axis, size in enumerate(given[port.label].shape)
-        if port.shape is None or port.shape[axis] is None
+        if port.declared is None or port.declared[axis] is None
     }
     seen = set()
     for recipe in order:
@@ -85,29 +102,33 @@ def candidates(
         ports = [
             p for p in inputs if p.label not in given and not (p.has_default and uses_defaults)
         ]
-        shapes = [_shape(p, index, turn, recipe, given_sizes) for index, p in enumerate(ports)]
+        lead = next((p for p in ports if p.shape is None and p.dtype is not dtypes.BOOL), None)
+        shapes = [
+            _shape(port, index, turn, recipe.sizes, recipe.ranks[port is not lead], given_sizes)
+            for index, port in enumerate(ports)
+        ]
         key = (recipe.caution if ports else 0, *shapes)
         if key in seen or sum(map(math.prod, shapes)) > _MOST_ELEMENTS:
             continue
         seen.add(key)
         feed = {
-            port.label: _values(port.dtype, shape, index, turn, recipe.caution)
+            port.label: _values(port, shape, index, turn, recipe.caution)
             for index, (port, shape) in enumerate(zip(ports, shapes))
         }
         yield recipe, feed | given
 
 
 def _shape(
-    port: Input, index: int, turn: int, recipe: Recipe, given_sizes: Mapping[int, int]
+    port: Input, index: int, turn: int, sizes: Sizes, rank: int, given_sizes: Mapping[int, int]
 ) -> tuple[int, ...]:
-    sizes, shape = recipe.sizes, port.shape
+    shape = port.shape
     if shape is None:
-        shape = () if port.dtype is dtypes.BOOL else (None,) * recipe.rank
+        shape = () if port.dtype is dtypes.BOOL else (None,) * rank
 
     def choose(axis: int) -> int:
         if axis in given_sizes and not sizes.per_input + sizes.per_axis:
             return given_sizes[axis]
-        if axis == 0 and sizes.batch != 0:
+        if axis == 0 and sizes.batch != 0 and not (len(shape) == 3 and sizes is _PICTURES):
             batch = given_sizes.get(0, sizes.batch or _BATCHES[turn])
             return batch + sizes.per_input * (index % 3)
         if axis == len(shape) - 1 > 1 and sizes.channels:
@@ -118,12 +139,12 @@ def _shape(
     return tuple(choose(axis) if size is None else size for axis, size in enumerate(shape))
 
 
-def _values(dtype: DType, shape: tuple[int, ...], index: int, turn: int, caution: int) -> Array:
-    random = np.random.default_rng([turn, index])
+def _values(port: Input, shape: tuple[int, ...], index: int, turn: int, caution: int) -> Array:
+    dtype, random = port.dtype, np.random.default_rng([turn, index])
     values: Any
     if dtype is dtypes.STRING:
-        # Digits are words and numbers alike, and an empty string is a valid `tf.Example`.
-        words = [b"1", b"2", b"3 4", b"a"] if caution == 0 else [b"1" if caution == 1 else b""]
+        # Digits are words and numbers alike, and an empty string is a valid message.
+        words = ([b"1", b"2", b"3 4", b"a"], [port.example or b"1"], [b""])[caution]
         values = np.array(words, object)[random.integers(len(words), size=shape)]
     elif dtype is dtypes.BOOL:
         values = random.integers(2, size=shape) if shape else (False, True, index % 2 == 0)[turn]
@@ -131,10 +152,10 @@ def _values(dtype: DType, shape: tuple[int, ...], index: int, turn: int, caution
         # Such an input is often an index or a size, but bytes are pixels.
         limit = 256 if dtype is dtypes.UINT8 else 8
         values = random.integers(*((0, limit), (0, 2), (1, 2))[caution], size=shape)
-    elif not shape and not turn:
-        values = 1  # It may be dropout's keep probability.
+    elif not shape:  # Such a number is often a probability, a rate or a scale.
+        values = random.uniform(0.25, 0.75) if port.neutral is None else port.neutral
     else:
-        values = random.uniform(-1 if turn == 1 and shape and not caution else 0.01, 1, shape)
+        values = random.uniform(-1 if turn == 1 and not caution else 0.01, 1, shape)
         if dtype.is_complex:
             values = values + 1j * random.uniform(-1, 1, shape)
     return np.asarray(values, dtype.numpy)
@@ -188,7 +209,7 @@ def _read(path: str) -> Any:
 
 def fit(port: Input, given: Any) -> Array:
     """A value of the user's, in the type that its input takes."""
-    takes = f"--feed: {port.label!r} takes {port.dtype}{spell_shape(port.shape)}"
+    takes = f"--feed: {port.label!r} takes {port.dtype}{spell_shape(port.declared)}"
     if isinstance(given, dict):
         raise GraphfoldError(f"{takes}, not an archive. Give an .npz file without NAME=.")
     if port.dtype is dtypes.STRING:
@@ -200,9 +221,9 @@ def fit(port: Input, given: Any) -> Array:
             array = np.full([size or 1 for size in port.shape], array)
     else:
         array = _numbers(given, port.dtype, takes)
-    if port.shape is not None and (
-        len(port.shape) != array.ndim
-        or any(size not in (None, actual) for size, actual in zip(port.shape, array.shape))
+    if port.declared is not None and (
+        len(port.declared) != array.ndim
+        or any(size not in (None, actual) for size, actual in zip(port.declared, array.shape))
     ):
         raise GraphfoldError(f"{takes}, but the array has shape {spell_shape(array.shape)}.")
     return array

@@ -25,9 +25,11 @@ class Setup(NamedTuple):
     path: str  # A binary file, or a SavedModel's folder.
     tags: tuple[str, ...] = ()
     first: tuple[str, ...] = ()  # Ops to run once, before the variables get their values.
-    # The variables that need values, each with its key and slice in the checkpoint.
-    variables: Mapping[str, tuple[str, str]] = {}
-    checkpoint: str | None = None  # Without one, values are made up from the variables' names.
+    # The variables that need values, each with its key and slice in the checkpoint. Where there
+    # are none, the value is made up from the variable's name.
+    variables: Mapping[str, tuple[str, str] | None] = {}
+    checkpoint: str | None = None
+    restore: tuple[str, str] | None = None  # The op that reads it, and the tensor for its name.
     only: frozenset[str] | None = None  # The nodes to import, if the whole graph cannot be.
     cut: Mapping[str, int] = {}  # Those of them that are fed, with their types.
     checks_shapes: bool = True  # Whether feeds must have the declared shapes.

@@ -43,7 +43,7 @@ class Reference:
         self._child, self.side, self._notes, self._say = child, side, notes, say
         self._is_partial = False
         self._rejections: list[str] = []
-        self._recipes = feeds.recipes()
+        self._recipes: list[feeds.Recipe] = []
         self.trials: list[Trial] = []
         self.expected: list[list[Array]] = []
 
@@ -87,6 +87,7 @@ class Reference:
     def _record_call(self, call: Call, given: Feed) -> None:
         generated = [port for port in call.inputs if port.label not in given]
         start, first_rejection = len(self.trials), len(self._rejections)
+        self._recipes = feeds.recipes(call.inputs)
         is_open = any(not (given and port.has_default) for port in generated)
         rounds = feeds.ROUNDS if is_open else 1
         for turn in range(rounds):

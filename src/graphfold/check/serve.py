@@ -54,7 +54,8 @@ def _brief(error: Exception) -> str:
     noise = r'\)|File "|Graph execution error|Detected at|Node: |\d+ root error|$'
     reason = next((line for line in lines if not re.match(noise, line)), type(error).__name__)
     node = re.search(r"\{\{node (\S+)\}\}", text)
-    reason = re.sub(r"^\(0\) \w+: |\{\{.*?\}\} ?", "", reason)[:300].rstrip(". ")
+    reason = re.sub(r"^\(0\) \w+: |\{\{.*?\}\} ?", "", reason).rstrip(". ")
+    reason = reason if len(reason) < 160 else reason.partition(". ")[0][:300]
     return reason + (f" (at {node[1]!r})" if node else "")
 
 

@@ -1,146 +1,220 @@
 """One of the two models of a check, as TensorFlow is to load and call it."""
 
 import os
+from typing import NamedTuple
 
 from graphfold.check.calls import Call
 from graphfold.check.feeds import Feed
 from graphfold.check.jobs import Setup, Step, Way
 from graphfold.errors import GraphfoldError
 from graphfold.formats import files
-from graphfold.formats.node_reader import split_port
-from graphfold.formats.sources import SAVED_MODEL
+from graphfold.formats.checkpoint import Checkpoint, find_prefix
+from graphfold.formats.node_reader import output_of, split_port
+from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, MODEL_FILES, SAVED_MODEL
 from graphfold.inspection.model import Model
 from graphfold.inspection.reach import downstream, running, upstream
-from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, Node
+from graphfold.ir import dtypes
+from graphfold.ir.graph import PLACEHOLDERS, Graph, Node, Value
 from graphfold.passes.ends import unread_nodes
+from graphfold.passes.handles import is_variable
+from graphfold.passes.rename import rename_ends
+from graphfold.passes.restore import SavedValues
 from graphfold.request import Request
+from graphfold.rewrite.journal import Journal
+
+_IF_PINNED = ". If that was pinned, repeat --set"
 
 
 class Missing(Exception):
     """The model lacks something by which the original is used."""
 
 
+class Plan(NamedTuple):
+    """What the two sides share."""
+
+    original: Model
+    other_kind: str
+    calls: list[Call]
+    request: Request
+    folder: str  # For temporary files.
+
+
+class _Ends(NamedTuple):
+    """A call's tensors in one model. Inputs and outputs are listed by their labels."""
+
+    inputs: dict[str, Value]
+    outputs: dict[str, Value]
+    pinned: Feed
+    targets: list[Node]
+
+
 class Side:
-    def __init__(
-        self, model: Model, original: Model, calls: list[Call], request: Request, folder: str
-    ) -> None:
-        self.model = model
+    def __init__(self, model: Model, plan: Plan) -> None:
+        self.model, self._plan = model, plan
         self._nodes = model.program.graph.by_name()
-        self._originals = original.program.graph.by_name()
-        self._original = original
-        names = [self._tensor(c, p.label, p.tensor, False) for c in calls for p in c.inputs]
-        names += [name for call in calls for name in self._pinned(call)]
-        fed = [self._node(name).outputs[split_port(name)[1] or 0] for name in names]
-        names = [self._tensor(c, *output, True) for c in calls for output in c.outputs.items()]
-        targets = [self._node(name) for c in calls for name in self._targets(c)]
+        self._originals = plan.original.program.graph.by_name()
+        self._ends = {call.signature: self._find_ends(call) for call in plan.calls}
+        all_ends = self._ends.values()
+        fed = [value for ends in all_ends for value in ends.inputs.values()]
+        fed += [self._value(name) for ends in all_ends for name in ends.pinned]
+        targets = [node for ends in all_ends for node in ends.targets]
         self._first = self._initializers(targets)
-        roots = [*map(self._node, names), *targets, *self._first]
-        self.needed = upstream(roots, set(fed))
+        roots = [value.node for ends in all_ends for value in ends.outputs.values()]
+        roots += [*targets, *self._first]
         whole = {value.node: value for value in fed if len(value.node.outputs) == 1}
-        self.setup = Setup(
-            model.source.kind,
-            self._path(folder),
-            model.tags,
-            tuple(node.name for node in self._first),
-            {
-                node.name: (node.name, "")
-                for node in self.needed - whole.keys()
-                if _is_variable(node)
-            },
-            request.checkpoint,
-            checks_shapes=not request.input_shapes,
+        self.needed = upstream(roots, set(fed)) - whole.keys()
+        self.setup = self._with_variables(
+            Setup(
+                model.source.kind,
+                self._path(),
+                model.tags,
+                tuple(node.name for node in self._first),
+                checks_shapes=not plan.request.input_shapes,
+            )
         )
         part = upstream([*roots, *[value.node for value in fed]], set(whole.values()))
         self.part = self.setup._replace(
             only=frozenset(node.name for node in part),
             cut={node.name: v.dtype.code for node, v in whole.items() if v.op not in PLACEHOLDERS},
+            restore=None,
         )
 
-    def _path(self, folder: str) -> str:
+    def step(self, call: Call, feed: Feed, way: Way) -> Step:
+        ends = self._ends[call.signature]
+        if way is Way.LOADER:
+            inputs = self.model.signatures[call.signature].inputs
+            pinned = {
+                end.key: ends.pinned[end.tensor] for end in inputs if end.tensor in ends.pinned
+            }
+            return Step(call.signature, feed | pinned, [], list(call.outputs))
+        feeds = {ends.inputs[label].name: array for label, array in feed.items()}
+        targets = [node.name for node in ends.targets if node not in self._first]
+        fetches = [value.name for value in ends.outputs.values()]
+        return Step(call.signature, feeds | ends.pinned, targets, fetches)
+
+    def _find_ends(self, call: Call) -> _Ends:
+        inputs, outputs = self._names(call)
+        original = self._plan.original
+        # A SavedModel has a name of its own for what its loader runs, and a frozen one may drop it.
+        is_moved = self.model.source.kind != original.source.kind
+        is_moved &= SAVED_MODEL in (self.model.source.kind, original.source.kind)
+        return _Ends(
+            {label: self._input(name) for label, name in inputs.items()},
+            {label: self._value(name) for label, name in outputs.items()},
+            {
+                name: array
+                for name, array in call.pinned.items()
+                if (node := self._nodes.get(split_port(name)[0]))
+                if self.model is original or node.op == self._originals[node.name].op != "Const"
+            },
+            [] if is_moved else [self._node(name) for name in call.targets],
+        )
+
+    def _names(self, call: Call) -> tuple[dict[str, str], dict[str, str]]:
+        """This model's names for the original's inputs and outputs."""
+        sides = {port.label: port.tensor for port in call.inputs}, dict(call.outputs)
+        model, original = self.model, self._plan.original
+        if model is original or not call.signature:
+            return sides
+        if model.signatures:
+            if call.signature not in model.signatures:
+                raise Missing(f"it has no signature {call.signature!r}")
+            signatures = original.signatures[call.signature], model.signatures[call.signature]
+            for names, old, new in zip(sides, *signatures):
+                tensors = {end.label: end.tensor for end in new}
+                for end in old:
+                    if end.label in names and end.label not in tensors:
+                        raise Missing(
+                            f"its signature {call.signature!r} has no {end.label!r}"
+                            + _IF_PINNED * (names is sides[0])
+                        )
+                names.update((label, tensors[label]) for label in names.keys() & tensors.keys())
+        elif original.source.kind == SAVED_MODEL:
+            for names, renamed in zip(sides, _named_after_keys(call)):
+                if all(split_port(name)[0] in self._nodes for name in renamed):
+                    names.update(zip(list(names), renamed))
+        return sides
+
+    def _node(self, name: str) -> Node:
+        bare = split_port(name)[0]
+        if bare not in self._nodes:
+            raise Missing(f"it has no node {bare!r}")
+        return self._nodes[bare]
+
+    def _value(self, name: str) -> Value:
+        value = output_of(self._node(name), split_port(name)[1] or 0)
+        if value is None:
+            raise Missing(f"it has no tensor {name!r}")
+        return value
+
+    def _input(self, name: str) -> Value:
+        """A constant too could be fed, but then the value that it was given would go unseen."""
+        node = self._nodes.get(split_port(name)[0])
+        former = self._originals.get(node.name) if node else None
+        if node is None or (node.op == "Const" and former and former.op in PLACEHOLDERS):
+            raise Missing(f"it has no input {name!r}{_IF_PINNED}")
+        return self._value(name)
+
+    def _path(self) -> str:
         source = self.model.source
         if source.kind == SAVED_MODEL:
-            if not os.path.basename(source.path).startswith("saved_model.pb"):
+            if os.path.basename(source.path) not in MODEL_FILES:
                 raise GraphfoldError(
-                    "TensorFlow can run a SavedModel only from its folder. Give that."
+                    "TensorFlow runs a SavedModel only from its folder. Give that."
                 )
-            return os.path.dirname(source.path) or "."
+            return os.path.dirname(os.path.abspath(source.path))
         if os.path.isfile(source.path) and not source.is_text:
-            return source.path
-        path = os.path.join(folder, f"{id(self)}.pb")
+            return os.path.realpath(source.path)  # /dev/stdin is another file to the child.
+        path = os.path.join(self._plan.folder, f"{id(self)}.pb")
         files.write_file(path, [source.data])
         return path
 
     def _initializers(self, targets: list[Node]) -> list[Node]:
         """What runs once. Random first values would hide a fault, so others then replace them."""
-        program = self.model.program
-        if self.model.source.kind == SAVED_MODEL:
+        model, plan = self.model, self._plan
+        if model.source.kind == SAVED_MODEL:
             return []
-        slots = [node for node in program.graph if node.op in ("Placeholder", "PlaceholderV2")]
-        drawing = downstream(running(program, is_random)) - downstream(slots)
+        slots = [
+            node for node in model.program.graph if node.op in ("Placeholder", "PlaceholderV2")
+        ]
+        drawing = downstream(running(model.program, is_random)) - downstream(slots)
         found = [node for node in targets if node in drawing]
-        if self._original.source.kind == SAVED_MODEL:  # Its loader runs them unasked.
-            found += [node for node in unread_nodes(program.graph) if not node.outputs]
+        if model.meta and model.source.kind == META_GRAPH and plan.other_kind != GRAPH_DEF:
+            found += map(self._node, model.meta.init_ops())
+        elif plan.original.source.kind == SAVED_MODEL:  # Its loader runs them unasked.
+            found += [node for node in unread_nodes(model.program.graph) if not node.outputs]
         return found
 
-    def step(self, call: Call, feed: Feed, way: Way) -> Step:
-        if way is Way.LOADER:
-            pinned = {
-                key: call.pinned[name]
-                for key, name in self._original.signatures[call.signature].inputs.items()
-                if name in call.pinned and key in self.model.signatures[call.signature].inputs
-            }
-            return Step(call.signature, feed | pinned, [], list(call.outputs))
-        feeds = {
-            self._tensor(call, port.label, port.tensor, False): feed[port.label]
-            for port in call.inputs
-            if port.label in feed
-        }
-        targets = [name for name in self._targets(call) if self._node(name) not in self._first]
-        fetches = [self._tensor(call, label, name, True) for label, name in call.outputs.items()]
-        return Step(call.signature, feeds | self._pinned(call), targets, fetches)
+    def _with_variables(self, setup: Setup) -> Setup:
+        model, given = self.model, self._plan.request.checkpoint
+        if model.source.kind == SAVED_MODEL and (given is None or model is not self._plan.original):
+            return setup
+        checkpoint = None if given is None else Checkpoint(find_prefix(given))
+        partitions = model.meta.partitions() if model.meta else {}
+        saved = SavedValues(model.program, checkpoint, None, partitions)
+        entries: dict[str, tuple[str, str] | None] = {}
+        for node in model.program.graph:
+            if node in self.needed and is_variable(node):
+                key, part = saved.key_of(node), partitions.get(node.output.name, ("", ""))[1]
+                entries[node.name] = (key, part) if checkpoint and key in checkpoint else None
+        saver = model.meta.saver if model.meta and checkpoint else None
+        return setup._replace(
+            variables=entries,
+            checkpoint=os.path.abspath(checkpoint.prefix) if checkpoint else None,
+            restore=saver and (saver.restore, saver.filename),
+        )
 
-    def _targets(self, call: Call) -> list[str]:
-        is_renamed = call.signature and call.signature not in self.model.signatures
-        return [name for name in call.targets if not is_renamed or name in self._nodes]
 
-    def _pinned(self, call: Call) -> Feed:
-        """The values of `--set`, for the tensors that are not yet constants here."""
-        return {
-            name: array
-            for name, array in call.pinned.items()
-            if (node := self._nodes.get(split_port(name)[0]))
-            if node.op == self._originals[node.name].op
-            if node.op != "Const" or self.model is self._original
-        }
-
-    def _tensor(self, call: Call, label: str, tensor: str, is_output: bool) -> str:
-        """This model's name for a tensor of the original."""
-        if call.signature and label != tensor:
-            if signature := self.model.signatures.get(call.signature):
-                tensors = signature.outputs if is_output else signature.inputs
-                if label not in tensors:
-                    raise Missing(f"its signature {call.signature!r} has no {label!r}")
-                return tensors[label]
-            if self.model.signatures:
-                raise Missing(f"it has no signature {call.signature!r}")
-            if label in self._nodes:
-                tensor = f"{label}:0"
-        node = self._node(tensor)
-        if (split_port(tensor)[1] or 0) >= len(node.outputs):
-            raise Missing(f"it has no tensor {tensor!r}")
-        return tensor
-
-    def _node(self, name: str) -> Node:
-        node = self._nodes.get(split_port(name)[0])
-        if node is None:
-            raise Missing(f"it has no node {split_port(name)[0]!r}")
-        return node
+def _named_after_keys(call: Call) -> tuple[list[str], list[str]]:
+    """The names that a signature's ends get in a GraphDef."""
+    graph = Graph()
+    inputs, outputs = (
+        [(label, graph.add("end", "Placeholder", dtype=dtypes.BOOL).output) for label in labels]
+        for labels in ([port.label for port in call.inputs], call.outputs)
+    )
+    return rename_ends(graph, inputs, outputs, Journal())[:2]
 
 
 def is_random(node: Node) -> bool:
     has_seed = node.signature is not None and "seed" in node.signature.kinds
     return has_seed or node.op == "Timestamp"
-
-
-def _is_variable(node: Node) -> bool:
-    return node.op in REF_VARIABLES or node.op == "VarHandleOp"

@@ -5,18 +5,20 @@ import tempfile
 from collections.abc import Callable
 
 from graphfold.check import MismatchError
-from graphfold.check.calls import complete_request
 from graphfold.check.checker import Checker, Options
 from graphfold.check.child import Child
 from graphfold.check.jobs import Way
+from graphfold.check.pairing import complete_request
 from graphfold.conversions.run import Optimized, Run
 from graphfold.errors import GraphfoldError
 from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, Source, open_model
 from graphfold.inspection.model import Model
+from graphfold.options import Math
 from graphfold.passes.pipeline import computing
 from graphfold.report.data import Report
 from graphfold.request import Request
 from graphfold.rewrite.journal import Edit
+from graphfold.rewrite.registry import RULES, STEPS
 
 Say = Callable[[str], None]
 # Optimizes the same model again, for other flags and with a limit on the number of edits.
@@ -27,11 +29,12 @@ _MOST_CULPRITS = 3
 def check_models(
     child: Child, source: Source, other_source: Source, request: Request, options: Options, say: Say
 ) -> Report:
-    original, other = Model(source, request.tags), Model(other_source, request.tags)
+    original = Model(source, request.tags, request.signatures)
+    other = original.counterpart(other_source)
     notes: list[str] = []
     with tempfile.TemporaryDirectory(prefix="graphfold-") as folder, computing():
         request = complete_request(original, other, request, notes)
-        checker = Checker(child, original, request, options, folder, say)
+        checker = Checker(child, original, other, request, options, folder, say)
         checker.notes += notes
         return checker.check(other)[0]
 
@@ -40,10 +43,14 @@ def check_result(
     child: Child, run: Run, result: Optimized, options: Options, redo: Redo, say: Say
 ) -> Report:
     """Raises `MismatchError`, which names the edits at fault."""
-    original, request = Model(run.source, run.request.tags), run.request
+    request = run.request
+    original = Model(run.source, request.tags, request.signatures)
+    if not original.signatures and request.outputs is None and not request.keep_all:
+        request = request._replace(outputs=tuple(result.ends.outputs))
     with tempfile.TemporaryDirectory(prefix="graphfold-") as folder, computing():
-        checker = Checker(child, original, request, options, folder, say)
-        findings, way = checker.check(_written(result, folder, original))
+        other = _written(result, folder, original)
+        checker = Checker(child, original, other, request, options, folder, say)
+        findings, way = checker.check(other)
         if findings["verdict"] != "different":
             return findings
         search = _Search(checker, way, redo, original, say)
@@ -60,7 +67,7 @@ def _written(result: Optimized, folder: str, original: Model) -> Model:
     """The result as a user would get it: from a file."""
     name = {GRAPH_DEF: "result.pb", META_GRAPH: "result.meta"}.get(result.kind, "result")
     result.write(path := os.path.join(folder, name))
-    return Model(open_model(path), original.tags or None)
+    return original.counterpart(open_model(path))
 
 
 class _Search:
@@ -77,6 +84,8 @@ class _Search:
             return found, False
         while run.journal.edits and len(found) < _MOST_CULPRITS:
             found.append(self._first_wrong_edit(run))
+            if found[-1].rule not in RULES | STEPS:  # Freezing cannot be skipped.
+                break
             skip = (*run.request.skip, found[-1].rule)
             self._say(f"trying --skip {found[-1].rule}")
             run, result = self._redo(run.request._replace(skip=skip), None)
@@ -116,9 +125,13 @@ def _blame(culprits: list[Edit], is_cured: bool) -> str:
         for edit in culprits
     )
     flags = " ".join(f"--skip {edit.rule}" for edit in culprits)
-    if is_cured:
-        return f"It starts with {places}. With {flags} the results match."
-    return (
-        f"It starts with {places}. {flags} is not enough. "
-        "If it is only rounding, raise --rtol or use --math exact."
-    )
+    outcome = f"With {flags} the results match." if is_cured else f"{flags} is not enough."
+    rules = [RULES[edit.rule] for edit in culprits if edit.rule in RULES]
+    if any(rule.math is Math.FAST for rule in rules):
+        outcome += " --math fast allows such a change."
+    elif any(rule.math is Math.DEFAULT for rule in rules):
+        outcome += (
+            " The cause may be rounding alone, which a ranking or a threshold can magnify: "
+            "try real inputs with --feed, or a larger --rtol."
+        )
+    return f"It starts with {places}. {outcome}"

@@ -1,5 +1,6 @@
 """The jobs of the child process. This is the only module that imports TensorFlow."""
 
+import contextlib
 import math
 import zlib
 from collections.abc import Callable
@@ -44,18 +45,19 @@ class Worker:
         self._checks_shapes = setup.checks_shapes
         if way is Way.LOADER:
             self._loaded = tf.saved_model.load(setup.path, list(setup.tags))
-        elif setup.kind == SAVED_MODEL:
-            self._session = _session(tf.Graph(), way)
-            with self._session.graph.as_default():
-                v1.saved_model.load(self._session, list(setup.tags), setup.path)
-        else:
-            graph = _imported(_read_graph(setup))
-            with graph.as_default():
-                assignments = [_assignment(name, setup) for name in setup.variables]
-            self._session = _session(graph, way)
-            self._session.run(list(setup.first))
-            values = {slot: value for _, feeds in assignments for slot, value in feeds.items()}
-            self._session.run([op for op, _ in assignments], values)
+            return
+        graph = tf.Graph() if setup.kind == SAVED_MODEL else _imported(_read_graph(setup))
+        self._session = session = _session(graph, way)
+        with graph.as_default():
+            if setup.kind == SAVED_MODEL:
+                v1.saved_model.load(session, list(setup.tags), setup.path)
+            assignments = [_assignment(name, setup) for name in setup.variables]
+        session.run(list(setup.first))
+        values = {slot: value for _, feeds in assignments for slot, value in feeds.items()}
+        session.run([op for op, _ in assignments], values)
+        if setup.restore:  # The model's own saver has the last word, if the checkpoint suits it.
+            with contextlib.suppress(tf.errors.NotFoundError):
+                session.run(setup.restore[0], {setup.restore[1]: setup.checkpoint})
 
     def run(self, step: Step) -> list[Array]:
         if self._loaded is not None:
@@ -114,11 +116,12 @@ def _assignment(name: str, setup: Setup) -> tuple[Any, dict[Any, Array]]:
     """An op that gives a variable its value, and what that op must be fed."""
     variable = v1.get_default_graph().get_operation_by_name(name)
     dtype, feeds = variable.get_attr("dtype"), {}
-    if setup.checkpoint is None:
+    if (entry := setup.variables[name]) is None:
         value = v1.placeholder(dtype)
-        feeds[value] = _made_up(name, [dim.size for dim in variable.get_attr("shape").dim], dtype)
+        sizes = [dim.size for dim in variable.get_attr("shape").dim]
+        feeds[value] = _made_up(variable.get_attr("shared_name") or name.encode(), sizes, dtype)
     else:
-        key, part = setup.variables[name]
+        key, part = entry
         (value,) = tf.raw_ops.RestoreV2(
             prefix=setup.checkpoint, tensor_names=[key], shape_and_slices=[part], dtypes=[dtype]
         )
@@ -127,14 +130,14 @@ def _assignment(name: str, setup: Setup) -> tuple[Any, dict[Any, Array]]:
     return tf.raw_ops.Assign(ref=variable.outputs[0], value=value, validate_shape=False).op, feeds
 
 
-def _made_up(name: str, sizes: list[int], dtype: Any) -> Array:
+def _made_up(name: bytes, sizes: list[int], dtype: Any) -> Array:
     """Values that keep a deep network finite: a vector may be a variance, so it is positive."""
     shape = [abs(size) for size in sizes]
     if not dtype.is_floating:
         return np.full(shape, b"" if dtype == tf.string else 0, dtype.as_numpy_dtype)
     bound = (3 / max(1, math.prod(shape[:-1]))) ** 0.5
     low, high = (-bound, bound) if len(shape) > 1 else (0.25, 0.75)
-    random = np.random.default_rng(zlib.crc32(name.encode()))
+    random = np.random.default_rng(zlib.crc32(name))
     return np.asarray(random.uniform(low, high, shape), dtype.as_numpy_dtype)
 
 

@@ -7,9 +7,9 @@ from graphfold.cli import flags
 from graphfold.cli.progress import progress
 from graphfold.formats.sources import open_model
 from graphfold.inspection.model import Model
-from graphfold.inspection.overview import describe_model
-from graphfold.inspection.terminal import overview_text
 from graphfold.passes.pipeline import computing
+from graphfold.report.overview import describe_model
+from graphfold.report.overview_text import overview_text
 from graphfold.request import parse_names
 
 

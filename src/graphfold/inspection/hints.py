@@ -6,17 +6,19 @@ from collections import Counter
 from graphfold.formats.sources import SAVED_MODEL
 from graphfold.inspection.model import Model
 from graphfold.ir import dims, dtypes
-from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, SWITCHES, Node, Value
+from graphfold.ir.graph import PLACEHOLDERS, SWITCHES, Node, Value
 from graphfold.ops.effects import IFS
+from graphfold.passes.handles import is_variable
 from graphfold.passes.input_shapes import spell_shape
 
 _PASSES_ON = frozenset({"Identity", "Squeeze", "LogicalNot", "Cast", "Enter"})
 _CHOOSERS = SWITCHES | IFS | {"Select", "SelectV2"}
+_MASKS = ("Add", "AddV2", "GreaterEqual")
 _MANY_OUTPUTS = 8
 
 
 def find_hints(model: Model, inputs: list[Value], unread: list[Node]) -> list[str]:
-    ops = model.program.op_counts()
+    ops = model.ops
     slots = [value for value in inputs if value.op in PLACEHOLDERS]
     hints = [hint for value in slots if (hint := _mode_hint(value) or _dropout_hint(value))]
     if readers := [value for value in inputs if value.op not in PLACEHOLDERS]:
@@ -24,19 +26,25 @@ def find_hints(model: Model, inputs: list[Value], unread: list[Node]) -> list[st
         hints.append(f"It reads its data from a pipeline; try `--inputs {shlex.quote(names)}`.")
     if len(unread) > _MANY_OUTPUTS and not model.signatures:
         hints.append(f"Nothing reads {len(unread):,} nodes; choose among them with `--outputs`.")
-    variables = sum(node.op in (*REF_VARIABLES, "VarHandleOp") for node in model.program.graph)
+    variables = sum(map(is_variable, model.program.graph))
     if variables:
         flag = "--freeze" if model.source.kind == SAVED_MODEL else "--checkpoint PREFIX"
-        hints.append(f"Nothing folds across its {variables:,} variable(s); try `{flag}`.")
+        hints.append(f"Nothing folds across its {_count(variables, 'variable')}; try `{flag}`.")
+    keys = {end.tensor: end.key for ends in model.signatures.values() for end in ends.inputs}
     open_inputs = [value for value in slots if value.shape and not dims.is_static(value.shape)]
     if open_inputs and (measures := ops["Shape"] + ops["ShapeN"] + ops["Size"]):
         value = open_inputs[0]
+        name = keys.get(value.name, value.node.name)
         example = spell_shape(value.shape)[1:-1].replace("?", "N")
         hints.append(
-            f"{measures:,} node(s) measure sizes as it runs; if yours are fixed, "
-            f"try `--input-shape {shlex.quote(value.node.name)}={example}`."
+            f"Sizes are measured as it runs, by {_count(measures, 'node')}; if yours are fixed, "
+            f"try `--input-shape {shlex.quote(name)}={example}`."
         )
     return hints
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _mode_hint(value: Value) -> str:
@@ -58,21 +66,25 @@ def _mode_hint(value: Value) -> str:
 
 
 def _dropout_hint(value: Value) -> str:
-    """TensorFlow 1 adds a keep probability to noise; TensorFlow 2 compares noise with a rate."""
+    name, off = value.node.name, dropout_off(value)
+    return "" if off is None else f"`{name}` sets dropout; try `--set {shlex.quote(name)}={off}`."
+
+
+def dropout_off(value: Value) -> float | None:
+    """The value that turns dropout off, if this input is its rate or its keep probability.
+
+    TensorFlow 1 adds a keep probability to noise; TensorFlow 2 compares noise with a rate.
+    """
     if not value.dtype.is_float or value.shape:
-        return ""
-    flipped = [r.output for r in value.readers if r.op == "Sub" and r.inputs[0].is_all(1)]
-    flipped += [
-        r.output for v in flipped for r in v.readers if r.op == "Sub" and r.inputs[0].is_all(1)
-    ]
-    for carrier in [value, *flipped]:
-        for reader in carrier.readers:
-            if reader.op in ("Add", "AddV2", "GreaterEqual") and any(map(_is_noise, reader.inputs)):
-                is_flipped = carrier is not value and carrier.node.inputs[1] is value
-                off = float((reader.op == "GreaterEqual") == is_flipped)
-                name = value.node.name
-                return f"`{name}` sets dropout; try `--set {shlex.quote(name)}={off}`."
-    return ""
+        return None
+    carriers = [(value, False)]
+    for carrier, is_flipped in carriers:
+        for reader, index in carrier.uses:
+            if reader.op == "Sub" and index and reader.inputs[0].is_all(1):
+                carriers.append((reader.output, not is_flipped))
+            elif reader.op in _MASKS and _is_noise(reader.inputs[1 - index]):
+                return float((reader.op == "GreaterEqual") == is_flipped)
+    return None
 
 
 def _is_noise(value: Value) -> bool:

@@ -1,26 +1,43 @@
-"""A model as it is on disk: its graph, and the ways in which it offers to be called."""
+"""A model as it is on disk: one of its graphs, and the ways in which it offers to be called."""
 
-from typing import NamedTuple
-
-from graphfold.formats.sources import Source
-
-
-class Signature(NamedTuple):
-    """Tensors by their keys."""
-
-    inputs: dict[str, str]
-    outputs: dict[str, str]
+from graphfold.conversions.run import Run
+from graphfold.conversions.signatures import choose_graphs
+from graphfold.formats.metagraph import Signature
+from graphfold.formats.saved_model import meta_graphs
+from graphfold.formats.sources import GRAPH_DEF, Source
+from graphfold.formats.wire import WireError
+from graphfold.request import Request
 
 
 class Model:
-    def __init__(self, source: Source, tags: tuple[str, ...] | None = None) -> None:
+    """Without `tags`, the first graph. With `keys`, only those signatures."""
+
+    def __init__(
+        self, source: Source, tags: tuple[str, ...] | None = None, keys: tuple[str, ...] = ()
+    ) -> None:
         self.source = source
-        self.program = source.decode()
+        self.all_tags: list[list[str]] = []  # Of each graph in the file.
         self.tags: tuple[str, ...] = ()
         self.signatures: dict[str, Signature] = {}
+        self.meta = None  # A GraphDef does not wait for protobuf to be imported.
+        try:
+            if source.kind != GRAPH_DEF or tags is not None or keys:
+                run = Run(source, Request(tags=tags, signatures=keys))
+                self.meta = choose_graphs(run, just_one=False)[0]
+                self.all_tags = [meta.tags for meta in meta_graphs(source)]
+                self.tags, self.signatures = tuple(self.meta.tags), self.meta.signatures
+            self.program = source.decode(self.meta.graph_data if self.meta else None)
+            self.ops = self.program.op_counts()  # This decodes every function.
+        except WireError as error:
+            raise source.damaged(error) from None
 
-    def chosen(self, keys: tuple[str, ...]) -> dict[str, Signature]:
-        return {}
+    def counterpart(self, source: Source) -> "Model":
+        """The graph of another model that stands for this one."""
+        first = Model(source)
+        is_later = set(self.tags) in map(set, first.all_tags[1:])
+        return Model(source, self.tags) if is_later else first
 
-    def tensor_for(self, name: str) -> str:
-        return name
+    def tensors_for(self, name: str, side: str) -> list[str]:
+        """What a flag means by a name, which may be a key among the "inputs" or "outputs"."""
+        ends = [end for signature in self.signatures.values() for end in getattr(signature, side)]
+        return [end.tensor for end in ends if name in (end.key, end.label)] or [name]

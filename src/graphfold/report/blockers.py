@@ -9,7 +9,9 @@ from graphfold.ops.effects import CONTROL_FLOW, STRUCTURED, Effect, Effects
 from graphfold.options import Settings
 from graphfold.rewrite.journal import Refused
 
+_MOST_INPUTS = 3
 _MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
+Place = tuple[Node, bool]  # A node, and whether it is reached for its shape alone.
 
 
 class Blocker(NamedTuple):
@@ -26,9 +28,8 @@ def find_blockers(
     refused: dict[Node, list[Refused]] = {}
     for entry in refusals:
         refused.setdefault(entry.node, []).append(entry)
-    found: dict[str, Blocker] = {}
-    # A node may be reached twice: for its values, and for its shape alone.
-    readers: dict[tuple[Node, bool], tuple[Node, bool] | None] = {(node, False): None}
+    found: dict[str, tuple[Place, tuple[str, str]]] = {}
+    readers: dict[Place, Place | None] = {(node, False): None}
     queue = list(readers)
     for place in queue:
         current, for_shape = place
@@ -42,16 +43,18 @@ def find_blockers(
                     reasons[f"{entry.rule} {entry.remedy}"] = (reason, entry.remedy)
         if not reasons and not for_shape and _is_computable(current):
             reasons = _last_resort(current, settings)
-        for kind in reasons.keys() - found.keys():
-            found[kind] = Blocker(_path(place, readers), *reasons[kind])
+        for kind in reasons:
+            found.setdefault(kind, (place, reasons[kind]))
         for value in () if current.op in PLACEHOLDERS else current.inputs:
             source = (value.node, for_shape or current.op in _MEASURES)
             if source not in readers and not (source[1] and is_static(value.shape)):
                 readers[source] = place
                 queue.append(source)
-    if "input" in found:
-        found.pop("shape", None)
-    return sorted(found.values(), key=lambda blocker: (len(blocker.path), blocker.reason))
+    inputs = [kind for kind in found if kind.startswith("input ")]
+    for kind in ["shape", *inputs[_MOST_INPUTS:]] if inputs else ():
+        found.pop(kind, None)
+    blockers = [Blocker(_path(place, readers), *why) for place, why in found.values()]
+    return sorted(blockers, key=lambda blocker: (len(blocker.path), blocker.reason))
 
 
 def _is_computable(node: Node) -> bool:
@@ -67,7 +70,7 @@ def _obstacles(
             return {"shape": ("is an input with open sizes", f"--input-shape {node.name}=SHAPE")}
         if node.op == "PlaceholderWithDefault":
             return {"default": ("is an input with a default", "--inputs without it, or --set")}
-        return {"input": ("is an input", f"--set {node.name}=VALUE")}
+        return {f"input {node.name}": ("is an input", f"--set {node.name}=VALUE")}
     if node.op == ARGUMENT:
         return {"argument": ("is an argument of the function, and no constant in every call", "")}
     if node.op in REF_VARIABLES or node.op == "VarHandleOp":
@@ -104,9 +107,7 @@ def _last_resort(node: Node, settings: Settings) -> dict[str, tuple[str, str]]:
     return {"place": ("holds a name, a device or an order of execution in place", "")}
 
 
-def _path(
-    place: tuple[Node, bool] | None, readers: dict[tuple[Node, bool], tuple[Node, bool] | None]
-) -> list[Node]:
+def _path(place: Place | None, readers: dict[Place, Place | None]) -> list[Node]:
     path = []
     while place is not None:
         path.append(place[0])

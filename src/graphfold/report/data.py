@@ -46,7 +46,8 @@ def summarize(run: Run, result: Optimized, check: Report | None = None) -> Repor
 
 
 def rule_summary(name: str) -> str:
-    return RULES[name].summary if name in RULES else STEPS.get(name, "")
+    steps = {"freeze": "A variable that is only read becomes a constant."} | STEPS
+    return RULES[name].summary if name in RULES else steps.get(name, "")
 
 
 def describe_end(name: str, nodes: dict[str, Node]) -> Report:

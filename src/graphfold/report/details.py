@@ -1,20 +1,26 @@
 """The part of the report that takes time, and so is worked out only when it is asked for."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable
 
 from graphfold.conversions.run import Optimized, Run
+from graphfold.formats.sources import SAVED_MODEL
 from graphfold.inspection.model import Model
+from graphfold.ir.dims import is_static
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
+from graphfold.passes.handles import is_variable, state_name
 from graphfold.report.data import Report, ranked
 from graphfold.report.fates import Fates
+from graphfold.rewrite.analysis import shape_attr
 
 
 def with_details(summary: Report, run: Run, result: Optimized) -> Report:
-    original = Model(run.source, run.request.tags).program
-    before = _bytes_by_kind([original], summary["before"]["bytes"])
-    after = _bytes_by_kind(result.programs, summary["after"]["bytes"], run.settings.dense_constants)
+    original = Model(run.source, run.request.tags)
+    had_values = run.source.kind == SAVED_MODEL or run.request.checkpoint is not None
+    before = _bytes_by_kind([original.program], summary["before"]["bytes"], had_values)
+    has_values, dense = result.kind == SAVED_MODEL, run.settings.dense_constants
+    after = _bytes_by_kind(result.programs, summary["after"]["bytes"], has_values, dense)
     return summary | {
         "before": summary["before"] | {"bytes_by_kind": before},
         "after": summary["after"] | {"bytes_by_kind": after},
@@ -28,7 +34,7 @@ def with_details(summary: Report, run: Run, result: Optimized) -> Report:
                 "into": fate.into,
                 "rules": fate.rules,
             }
-            for fate in Fates(original, result.programs[0], run.journal).all
+            for fate in Fates(original, run, result.programs[0]).all
         ],
     }
 
@@ -38,12 +44,16 @@ def stored_bytes(tensor: Tensor, dense: bool = False) -> int:
     return (tensor.stored_bytes or 0) if is_as_read else tensor.encoded_bytes(dense)
 
 
-def _bytes_by_kind(programs: Iterable[Program], total: int, dense: bool = False) -> dict[str, int]:
-    sizes = Counter[str]()
-    for program in programs:
-        for graph in program.graphs():
-            for node in graph:
-                if node.op == "Const" and isinstance(tensor := node.attrs.get("value"), Tensor):
-                    sizes[f"{tensor.dtype} constants"] += stored_bytes(tensor, dense)
-    sizes["the rest"] = max(total - sizes.total(), 0)
+def _bytes_by_kind(
+    programs: list[Program], total: int, with_variables: bool, dense: bool = False
+) -> dict[str, int]:
+    sizes, variables = Counter[str](), {}
+    for node in [node for program in programs for graph in program.graphs() for node in graph]:
+        if node.op == "Const" and isinstance(tensor := node.attrs.get("value"), Tensor):
+            sizes[f"{tensor.dtype} constants"] += stored_bytes(tensor, dense)
+        elif with_variables and is_variable(node) and is_static(shape := shape_attr(node)):
+            variables[state_name(node)] = math.prod(shape) * node.attr("dtype").itemsize
+    sizes["variables"] = min(sum(variables.values()), total - sizes.total())
+    sizes = +sizes
+    sizes["graph and the rest"] = max(total - sizes.total(), 0)
     return ranked(sizes)

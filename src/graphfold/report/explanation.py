@@ -3,6 +3,7 @@
 from graphfold.conversions.run import Optimized, Run
 from graphfold.errors import GraphfoldError, did_you_mean
 from graphfold.formats.node_reader import split_port
+from graphfold.inspection.model import Model
 from graphfold.ir.graph import PLACEHOLDERS, Node
 from graphfold.ir.program import FUNCTION_ENDS, Program
 from graphfold.passes.input_shapes import spell_shape
@@ -43,15 +44,14 @@ def find_node(program: Program, name: str) -> Node:
     return nodes[matches[0]]
 
 
-def explain(node: Node, original: Program, run: Run, result: Optimized) -> str:
+def explain(node: Node, original: Model, run: Run, result: Optimized) -> str:
     program = result.programs[0]
-    fates = Fates(original, program, run.journal)
+    fates = Fates(original, run, program)
     fate = next(fate for fate in fates.all if fate.node is node)
     lines = [_headline(fate)]
     if fate.rules:
-        whose = f" on {fate.into}" if fate.kind == "absorbed" and fate.into else ""
         rows = [("", rule, rule_summary(rule)) for rule in fate.rules]
-        lines += ["", f"Rules{whose}", *table(rows, left=3)]
+        lines += ["", "Rules", *table(rows, left=3)]
     if fate.kind == "unneeded":
         lines += ["", "To keep it, name it in --outputs, or use --keep-all."]
     heir = fate.survivor or (fates.tensor_in_result(fate) if fate.kind == "replaced" else None)

@@ -4,19 +4,23 @@ A run pays nothing for this: it is worked out afterwards, from the journal and t
 """
 
 from collections import Counter
+from operator import itemgetter
 from typing import NamedTuple
 
+from graphfold.conversions.run import Run
 from graphfold.formats.node_reader import split_port
+from graphfold.inspection.model import Model
 from graphfold.ir.graph import PLACEHOLDERS, Graph, Node
 from graphfold.ir.program import FUNCTION_ENDS, Program
-from graphfold.rewrite.journal import Edit, Journal
+from graphfold.rewrite.journal import Edit
 
 MEANINGS = {
     "kept": "stays as it is",
-    "rewritten": "stays, as another op or with other values",
-    "renamed": "stays, under the name of the output that read it",
+    "rewritten": "was rewritten in place",
+    "renamed": "stays, under another name",
     "folded": "became a constant",
     "replaced": "went, and its readers read another tensor",
+    "removed": "went, since it was left with nothing to do",
     "absorbed": "went when a later node was rewritten",
     "inlined": "went with a call that became the function's body",
     "dropped": "went with a function that nothing calls any more",
@@ -24,13 +28,15 @@ MEANINGS = {
     "input": "became an input",
     "fixed": "became a constant, by --set or by freezing",
 }
+# Such an edit leaves the nodes before it as much needed as they were.
+_PASSIVE = frozenset({"identities", "dissolve_no_op", "idle_control_edges", "name_outputs"})
 
 
 class Fate(NamedTuple):
     function: str
     node: Node  # In the original.
     kind: str  # A key of MEANINGS.
-    edits: list[Edit]  # Its own; or, if it was absorbed, those of the node that absorbed it.
+    edits: list[Edit]  # Its own, and then those of a later node that took it in or changed it.
     into: str = ""  # The tensor that replaced it, or the node or function that took it in.
     survivor: Node | None = None  # What bears its name in the result.
 
@@ -40,10 +46,17 @@ class Fate(NamedTuple):
 
 
 class Fates:
-    def __init__(self, original: Program, result: Program, journal: Journal) -> None:
+    def __init__(self, model: Model, run: Run, result: Program) -> None:
+        original, journal = model.program, run.journal
+        pinned = [t for name in run.request.values for t in model.tensors_for(name, "inputs")]
+        self._pinned = {split_port(tensor)[0] for tensor in pinned}
+        ends = [end for signature in model.signatures.values() for end in signature.inputs]
+        self._keys = {split_port(end.tensor)[0]: end.label for end in ends}
         self._edits: dict[tuple[str, str], list[Edit]] = {}
         for edit in journal.edits:
             self._edits.setdefault((edit.function, edit.node), []).append(edit)
+            if edit.rule == "name_outputs":
+                self._edits.setdefault(("", _target(edit)), []).append(edit._replace(op="Identity"))
         self._unneeded = {node.name for node in journal.unneeded}
         self._result = {graph.name: graph.by_name() for graph in result.graphs()}
         self._callers = self._inlining_callers(original)
@@ -83,9 +96,7 @@ class Fates:
     def _of_graph(self, graph: Graph) -> list[Fate]:
         nodes, hosts = _nodes(graph), self._hosts(graph.name)
         fates = {node: self._of_node(node, hosts) for node in nodes}
-        for node in reversed(graph.sort()):
-            if node in fates and fates[node].kind == "absorbed":
-                fates[node] = _with_cause(fates[node], fates)
+        _add_causes(graph, fates)
         return list(fates.values())
 
     def _of_node(self, node: Node, hosts: list[str]) -> Fate:
@@ -102,6 +113,9 @@ class Fates:
         while edits and edits[0].op not in (node.op, "Const", "Identity"):
             del edits[0]
         forwards = [edit for edit in edits if _forwards(edit)]
+        is_pinned = not function and node.name in self._pinned and len(node.outputs) == 1
+        if is_pinned or any(edit.rule == "freeze" for edit in edits):
+            return Fate(function, node, "fixed", edits, "", survivor)
         if survivor is not None and not (forwards and survivor.op == "Const" != node.op):
             return Fate(function, node, _kind_of_change(node, survivor, edits), edits, "", survivor)
         if any(edit.outcome == "Const" for edit in edits) or survivor is not None:
@@ -113,7 +127,10 @@ class Fates:
             return Fate(function, node, "renamed", edits, _target(forwards[-1]), heir)
         if forwards:
             return Fate(function, node, "replaced", edits, forwards[-1].outcome[2:])
-        return Fate(function, node, "absorbed", edits)
+        if not function and (heir := self._result[""].get(self._keys.get(node.name, ""))):
+            return Fate(function, node, "renamed", edits, heir.name, heir)
+        is_idle = any(edit.outcome in ("NoOp", "removed") for edit in edits)
+        return Fate(function, node, "removed" if is_idle else "absorbed", edits)
 
 
 def _nodes(graph: Graph) -> list[Node]:
@@ -139,13 +156,20 @@ def _kind_of_change(node: Node, survivor: Node, edits: list[Edit]) -> str:
     return "rewritten" if is_edited or survivor.op != node.op else "kept"
 
 
-def _with_cause(fate: Fate, fates: dict[Node, Fate]) -> Fate:
-    """Name the later node whose edit left this one unread."""
-    readers = [reader for value in fate.node.outputs for reader in value.readers]
-    later = [fates[node] for node in [*readers, *fate.node.waiters] if node in fates]
-    for other in later:
-        if other.edits and other.kind not in ("kept", "unneeded"):
-            is_passed_on = other.kind == "absorbed" and other.into
-            into = other.into if is_passed_on else other.node.name
-            return fate._replace(edits=other.edits, into=into)
-    return fate
+def _add_causes(graph: Graph, fates: dict[Node, Fate]) -> None:
+    """Blame the nearest later edit for each node that went, or changed, without one of its own."""
+    causes: dict[Node, tuple[int, Fate]] = {}  # With the number of edges that lead there.
+    for node in reversed(graph.sort()):
+        fate = fates.get(node)
+        if fate is None or fate.kind == "unneeded":
+            continue
+        later = [reader for value in node.outputs for reader, _ in value.uses] or node.waiters
+        nearest = min((causes[n] for n in later if n in causes), key=itemgetter(0), default=None)
+        if nearest and (fate.kind == "absorbed" or (fate.kind == "rewritten" and not fate.edits)):
+            cause = nearest[1]
+            into = cause.node.name if fate.kind == "absorbed" else ""
+            fates[node] = fate._replace(edits=fate.edits + cause.edits, into=into)
+        if any(edit.rule not in _PASSIVE for edit in fate.edits):
+            causes[node] = (0, fate)
+        elif nearest:
+            causes[node] = (nearest[0] + 1, nearest[1])

@@ -2,14 +2,19 @@
 
 import heapq
 
+from graphfold.formats.metagraph import End
+from graphfold.formats.node_reader import output_of, split_port
+from graphfold.formats.saved_model import own_checkpoint
+from graphfold.formats.sources import SAVED_MODEL
 from graphfold.inspection.hints import find_hints
 from graphfold.inspection.model import Model
-from graphfold.inspection.reach import upstream
-from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, Node
+from graphfold.inspection.reach import downstream, running, upstream
+from graphfold.ir.graph import PLACEHOLDERS, Node
 from graphfold.ir.program import FUNCTION_ENDS, Program
 from graphfold.ir.signatures import signature_of
 from graphfold.ir.tensor import Tensor
 from graphfold.passes.ends import unread_nodes
+from graphfold.passes.handles import is_variable
 from graphfold.report.data import VERSION, Report, describe_end, ranked, totals
 from graphfold.report.details import stored_bytes
 from graphfold.rewrite.analysis import analyze, shape_attr
@@ -18,8 +23,7 @@ _MOST_CONSTANTS = 10
 # Such a node is unread because it does its work by the way, or is left over.
 _CHORES = (
     "Assign",
-    "Save",
-    "Restore",
+    "Placeholder",
     "Const",
     "Variable",
     "VarHandleOp",
@@ -39,27 +43,35 @@ def describe_model(model: Model) -> Report:
     analyze(program)
     nodes = program.graph.by_name()
     unread = unread_nodes(program.graph)
-    outputs = [node for node in unread if not _is_chore(node)] or unread
+    outputs = _likely_outputs(program, unread)
     needed = upstream(outputs)
     inputs = [
         value
         for node in nodes.values()
         for value in node.outputs
-        if node.op in ("Placeholder", "PlaceholderV2")
-        or (node.op in PLACEHOLDERS and node in needed)
+        if (node.op in PLACEHOLDERS and (node in needed or not value.uses))
         or (node.op.startswith(_SOURCES) and value.uses and value.dtype.has_values)
     ]
-    ops = program.op_counts()
+    ops = model.ops
+    checkpoint = own_checkpoint(source) if source.kind == SAVED_MODEL else None
     likely = set(outputs)
     return {
         "version": VERSION,
         "format": source.kind,
         "is_text": source.is_text,
         "producer": program.producer,
-        **totals(ops, len(source.data)),
-        "graphs": [],
+        **totals(ops, len(source.data) + (checkpoint.size() if checkpoint else 0)),
+        "graphs": model.all_tags,
         "tags": list(model.tags),
-        "signatures": {},
+        "signatures": {
+            key: {
+                side: [_signature_end(end, nodes) for end in ends]
+                for side, ends in signature._asdict().items()
+            }
+            for key, signature in model.signatures.items()
+        },
+        "init_ops": model.meta.init_ops() if model.meta else [],
+        "assets": sorted(set(model.meta.assets().values())) if model.meta else [],
         "inputs": [describe_end(value.name, nodes) | {"op": value.op} for value in inputs],
         "outputs": [
             describe_end(name, nodes) | {"op": node.op}
@@ -67,7 +79,7 @@ def describe_model(model: Model) -> Report:
             for name in [value.name for value in node.outputs] or [node.name]
         ],
         "other_unread": [node.name for node in unread if node not in likely],
-        "variables": [_variable(node) for node in nodes.values() if _is_variable(node)],
+        "variables": [_variable(node) for node in nodes.values() if is_variable(node)],
         "largest_constants": _largest_constants(program),
         "functions": [
             {"name": name, "nodes": sum(n.op not in FUNCTION_ENDS for n in function.body.graph)}
@@ -82,14 +94,31 @@ def describe_model(model: Model) -> Report:
     }
 
 
+def _likely_outputs(program: Program, unread: list[Node]) -> list[Node]:
+    """Those with the longest chain of work behind them come first."""
+    saving = downstream(running(program, lambda node: node.op.startswith(("Save", "Restore"))))
+    depths: dict[Node, int] = {}
+    for node in program.graph.sort():
+        depths[node] = 1 + max([depths.get(value.node, 0) for value in node.inputs], default=0)
+    likely = [node for node in unread if node not in saving and not _is_chore(node)]
+    return sorted(likely or unread, key=lambda node: -depths[node])
+
+
 def _is_chore(node: Node) -> bool:
     # An Identity is what it passes on: one that marks a side of a Switch is no output.
     origin = node.inputs[0].node if node.op == "Identity" and node.inputs else node
-    return not node.outputs or origin.op.startswith(_CHORES) or "Summary" in origin.op
+    is_leftover = origin.op.startswith(_CHORES) or "gradients/" in node.name
+    return not node.outputs or is_leftover or "Summary" in origin.op
 
 
-def _is_variable(node: Node) -> bool:
-    return node.op in REF_VARIABLES or node.op == "VarHandleOp"
+def _signature_end(end: End, nodes: dict[str, Node]) -> Report:
+    """Its tensor is often the result of a call, whose shape only the signature tells."""
+    name, port = split_port(end.tensor)
+    value = output_of(nodes[name], port or 0) if name in nodes else None
+    found = describe_end(value.name if value else name, nodes)
+    if value and end.shape is not None and (end.shape or found["shape"] is None):
+        found["shape"] = list(end.shape)
+    return found | {"name": end.label, "tensor": end.tensor}
 
 
 def _variable(node: Node) -> Report:

@@ -25,6 +25,8 @@ def overview_text(found: Report) -> str:
     sections += [
         _listing("Ops", [(op, f"{count:,}") for op, count in found["ops"].items()], 1, _MOST_OPS),
         _listing("Unknown ops", [(op, f"{n:,}") for op, n in found["unknown_ops"].items()], 1),
+        _listing("Init ops", [(name,) for name in found["init_ops"]], 1),
+        _listing("Assets", [(name,) for name in found["assets"]], 1),
         _listing("Variables", [(v["name"], spell_type(v)) for v in found["variables"]], 2),
         _listing(
             "Largest constants", list(map(_constant, found["largest_constants"][:_MOST_ROWS])), 2

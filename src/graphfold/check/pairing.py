@@ -1,0 +1,57 @@
+"""For two given models: take the ends that the flags leave open from what both have."""
+
+from graphfold.check.calls import spell
+from graphfold.errors import GraphfoldError
+from graphfold.formats.node_reader import split_port
+from graphfold.inspection.model import Model
+from graphfold.ir.graph import PLACEHOLDERS, Node, Value
+from graphfold.passes.cut import pin_value
+from graphfold.passes.ends import Lookup, unread_nodes
+from graphfold.request import Request
+from graphfold.rewrite.analysis import declare_inputs
+
+
+def complete_request(original: Model, other: Model, request: Request, notes: list[str]) -> Request:
+    pinned = _pinned_nodes(original, request)
+    if original.signatures:
+        return request
+    ours, theirs = original.program.graph.by_name(), other.program.graph.by_name()
+    if request.outputs is None:
+        unread = [node.name for node in unread_nodes(original.program.graph)]
+        if lacking := [name for name in unread if name not in theirs]:
+            notes.append(f"Not compared, since only the first model has them: {spell(lacking)}.")
+        unread += [node.name for node in unread_nodes(other.program.graph)]
+        shared = [theirs[name] for name in unread if name in ours and name in theirs]
+        names = [v.name for node in shared for v in node.outputs[: len(ours[node.name].outputs)]]
+        names += [node.name for node in shared if not node.outputs]
+        if not names:
+            raise GraphfoldError("the two models have no output in common. Are they one model?")
+        request = request._replace(outputs=tuple(dict.fromkeys(names)))
+    if request.inputs is None:
+        shared = [node for name, node in theirs.items() if name in ours and name not in pinned]
+        cut = [value for node in shared for value in _feedable(node)]
+        if {value.node.name for value in cut} != {n for n in ours if _feedable(ours[n])} - pinned:
+            request = request._replace(inputs=tuple(value.name for value in cut))
+    return request
+
+
+def _pinned_nodes(original: Model, request: Request) -> set[str]:
+    """Pinning the values in a copy rejects those that do not fit."""
+    if not request.values:
+        return set()
+    program = original.counterpart(original.source).program
+    declare_inputs(program)
+    lookup, names = Lookup(program.graph), set()
+    for name, given in request.values.items():
+        for tensor in original.tensors_for(name, "inputs"):
+            pin_value(program.graph, lookup.value(tensor, "--set"), given)
+            names.add(split_port(tensor)[0])
+    return names
+
+
+def _feedable(node: Node) -> list[Value]:
+    """A placeholder's tensor; or the ports of a node that `--inputs` has cut."""
+    if node.op == "IdentityN":
+        cut = [slot.node.name.startswith(f"{node.name}/port_") for slot in node.inputs]
+        return [value for value, is_cut in zip(node.outputs, cut) if is_cut and value.uses]
+    return node.outputs if node.op in PLACEHOLDERS and node.is_read() else []

@@ -1,0 +1,85 @@
+"""`--tf-kernels`."""
+
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from oracle import assert_same, op_counts, run
+from samples import EXAMPLE, graph_of
+
+import graphfold
+from graphfold.check.child import Child
+from graphfold.ops.registry import KERNELS
+
+pytest_plugins = ["commands"]
+pytestmark = pytest.mark.usefixtures("shell")
+MATRIX = [[2.0, 1.0], [1.0, 3.0]]
+
+
+def inverse():
+    tf.linalg.inv(MATRIX, name="y")
+
+
+def reasons(result):
+    return [(entry["reason"], entry["remedy"]) for entry in result.summary["refusals"]]
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        inverse,
+        lambda: tf.add(*tf.linalg.qr(MATRIX), name="y"),
+        lambda: tf.signal.fft(tf.constant([1j, 2], tf.complex64), name="y"),
+        lambda: tf.io.encode_png(tf.ones([2, 2, 1], tf.uint8), name="y"),
+        lambda: tf.io.decode_raw(b"\1\0\0\0", tf.bfloat16, name="y"),
+    ],
+)
+def test_an_op_without_a_kernel_folds_only_with_the_flag(build):
+    model = graph_of(build)
+    assert graphfold.optimize(model).summary["missing_kernels"]
+    folded = graphfold.optimize(model, tf_kernels=True).graph
+    assert op_counts(folded) == {"Const": 1}
+    assert_same(run(folded, ["y:0"]), run(model, ["y:0"]))
+
+
+def test_the_summary_names_the_ops_that_stayed(shell):
+    assert "MatrixInverse (1). --tf-kernels" in shell.ok("optimize", shell.save(inverse), "o.pb")
+    assert "--tf-kernels" not in shell.ok("optimize", "model.pb", "o.pb", "--tf-kernels", "--check")
+
+
+def test_effects_and_the_math_level_still_count():
+    model = graph_of(lambda: (tf.io.read_file(str(EXAMPLE)), tf.random.normal([]), inverse()))
+    ops = op_counts(graphfold.optimize(model, tf_kernels=True, math="exact").graph)
+    assert ops["ReadFile"] == ops["RandomStandardNormal"] == ops["MatrixInverse"] == 1
+
+
+def test_the_child_starts_only_when_it_is_needed(monkeypatch):
+    monkeypatch.setattr(Child, "call", None)
+    assert graphfold.optimize(EXAMPLE, tf_kernels=True).summary["rules"]
+
+
+def test_a_size_that_is_known_beforehand_is_not_computed():
+    model = graph_of(lambda: tf.image.resize([[[[1.0]], [[2.0]]]], [100_000, 100_000]))
+    assert reasons(graphfold.optimize(model, tf_kernels=True)) == [
+        ("computing it takes 40,000,000,000 bytes", "--max-growth")
+    ]
+
+
+def test_a_failure_or_the_childs_end_costs_one_node(monkeypatch):
+    def build():
+        tf.linalg.inv(np.zeros([2, 2]), name="singular")
+        # The size of strings shows only as they are computed.
+        tf.strings.as_string([1] * 200, width=10_000, name="large")
+        tf.strings.as_string([1] * 200, width=20_000_000, name="fatal")
+        inverse()
+
+    start, starts = Child._start, []
+    monkeypatch.setattr(Child, "_start", lambda child: starts.append(start(child)))
+    monkeypatch.delitem(KERNELS, "AsString")
+    result = graphfold.optimize(graph_of(build), tf_kernels=True)
+    ops = {node.name: node.op for node in result.graph.node}
+    assert (ops["singular"], ops["fatal"], ops["y"]) == ("MatrixInverse", "AsString", "Const")
+    (singular, _), large, (fatal, _) = reasons(result)
+    assert "not invertible" in singular and "too much memory" in fatal
+    assert large == ("computing it takes 2,001,600 bytes", "--max-growth")
+    assert len(starts) in (1, 2)  # The first start may be an earlier test's.

@@ -1,0 +1,119 @@
+"""`inspect`, `check` and `explain` on SavedModels, MetaGraphs and checkpoints."""
+
+import json
+from pathlib import Path
+
+import pytest
+import tensorflow as tf
+from oracle import building, v1
+
+import graphfold
+from graphfold.options import Math
+from graphfold.rewrite.registry import MAIN, RULES, Rule
+
+pytest_plugins = ["commands"]
+
+
+def save_module(folder, weight):
+    module = tf.Module()
+    module.weight = tf.Variable([weight, 2.0], name="weight")
+    pairs = tf.lookup.KeyValueTensorInitializer(["1", "2"], [10.0, 20.0])
+    module.table = tf.lookup.StaticHashTable(pairs, 0.0)
+
+    @tf.function(input_signature=[tf.TensorSpec([None, 2], name="x"), tf.TensorSpec([], name="g")])
+    def serve(x, g):
+        return {"scores": tf.sin(x, name="wave") * module.weight * g}
+
+    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="words")])
+    def lookup(words):
+        return {"found": module.table.lookup(words)}
+
+    tf.saved_model.save(module, str(folder), {"serving_default": serve, "lookup": lookup})
+    return folder
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    return save_module(tmp_path_factory.mktemp("saved"), 1.0)
+
+
+def save_checkpoint(prefix, value):
+    """Its saver has a key of its own for the variable."""
+    with building(), v1.Session() as session:
+        weight = v1.Variable([value, 2.0], name="weight", use_resource=False)
+        tf.multiply(v1.placeholder(tf.float32, [None, 2], "x"), weight, name="y")
+        session.run(weight.initializer)
+        v1.train.Saver({"key": weight}).save(session, str(Path(prefix).absolute()))
+
+
+def findings(shell, *arguments):
+    shell.ok("optimize", *arguments, "--check", "--report", "r.json")
+    return json.loads(Path("r.json").read_text())["check"]
+
+
+def test_inspect_lists_signatures_variables_and_the_init_op(shell, saved):
+    found = json.loads(shell.ok("inspect", saved, "--json"))
+    assert (found["format"], found["tags"], found["init_ops"]) == (
+        "saved_model",
+        ["serve"],
+        ["NoOp"],
+    )
+    (scores,) = found["signatures"]["serving_default"]["outputs"]
+    assert (scores["name"], scores["dtype"], scores["shape"]) == ("scores", "float32", [None, 2])
+    assert found["variables"] == [{"name": "weight", "dtype": "float32", "shape": [2]}]
+    text = shell.ok("inspect", saved)
+    assert "Signature lookup" in text and "`--freeze`" in text
+    assert "Choose among 'serve'" in shell.error("inspect", saved, "--tags", "train")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "names", "sessions"),
+    [
+        (["out"], ["found", "scores"], 3),
+        (["out", "--freeze", "--set", "g=2", "--outputs", "scores"], ["scores"], 3),
+        (["out.pb", "--input-shape", "x=4,2"], ["scores"], 2),
+        (["out.pb", "--signature", "lookup"], ["found"], 2),
+    ],
+)
+def test_each_conversion_is_checked_by_its_signatures(shell, saved, arguments, names, sessions):
+    check = findings(shell, saved, *arguments)
+    assert (check["verdict"], check["notes"], len(check["sessions"])) == ("same", [], sessions)
+    assert [output["name"] for output in check["outputs"]] == names
+
+
+def test_other_variables_are_a_mismatch(shell, saved):
+    save_module("other", 5.0)
+    done = shell("check", saved, "other")
+    assert done.status == 3 and "in 'scores'" in done.out
+    shell.ok("check", saved, "other", "--signature", "lookup")
+
+
+def test_a_wrong_rule_is_named_in_a_saved_model(shell, saved, monkeypatch):
+    wrong = Rule("no_sine", ("Sin",), Math.EXACT, lambda node: node.inputs[0], False, MAIN)
+    monkeypatch.setitem(RULES, wrong.name, wrong)
+    with pytest.raises(graphfold.MismatchError, match="no_sine on the Sin 'wave'"):
+        graphfold.optimize(saved, format="graphdef", check=True)
+
+
+def test_a_checkpoint_gives_the_original_its_values(shell):
+    save_checkpoint("one", 1.0)
+    save_checkpoint("two", 5.0)
+    for out in ("out", "out.meta", "out.pb"):
+        check = findings(shell, "one.meta", out, "--checkpoint", "one")
+        assert (check["verdict"], check["notes"]) == ("same", [])
+    shell.ok("check", "one.meta", "out.pb", "--checkpoint", "one")
+    assert shell("check", "one.meta", "out.pb", "--checkpoint", "two").status == 3
+
+
+def test_without_a_checkpoint_values_are_made_up(shell):
+    save_checkpoint("one", 1.0)
+    check = findings(shell, "one.meta", "out.meta")
+    assert check["verdict"] == "same" and "made-up" in " ".join(check["notes"])
+
+
+def test_explain_follows_a_node_out_of_its_function(shell, saved):
+    assert "Lifted by: --freeze" in shell.ok("explain", saved, "weight")
+    assert "became a constant" in shell.ok("explain", saved, "weight", "--freeze")
+    assert "serving_default_x (Placeholder) is an input" in shell.ok(
+        "explain", saved, "wave", "--freeze"
+    )
