@@ -1,0 +1,47 @@
+"""Compute one value for each tensor as it is built, to see which ops fit it."""
+
+import numpy as np
+import tensorflow as tf
+from rules.builder import Builder
+from rules.notation import Case
+from rules.running import USUAL_SIZES, values
+from tensorflow.python.eager import context, execute
+
+_LARGEST = 400
+# One side of each branch, one iteration of each loop and a variable's first value will do.
+_HANDS_ON = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Ref", "Assign", "ReadVariable")
+_SAMPLED_ELSEWHERE = ("Placeholder", "VariableV2", "VarHandleOp")
+_CALLS = ("Call", "If", "Case", "While")
+
+
+class _Sampler(Builder):
+    def node(self, op, inputs, attrs):
+        outputs = super().node(op, inputs, attrs)
+        if op == "Const":
+            samples = [tf.constant(attrs["value"])]
+        elif op in _SAMPLED_ELSEWHERE or op.endswith(_CALLS) or outputs[0].dtype is None:
+            return outputs
+        elif op.startswith(_HANDS_ON):
+            samples = [inputs[0].sample, tf.constant(0) if op == "Merge" else inputs[0].sample]
+        else:
+            flat = [getattr(v, "as_datatype_enum", v) for pair in attrs.items() for v in pair]
+            operands = [tensor.sample for tensor in inputs]
+            run = execute.quick_execute
+            samples = run(op.encode(), len(outputs), operands, tuple(flat), context.context())
+        for output, sample in zip(outputs, samples):
+            if sample.shape.num_elements() > _LARGEST:
+                raise ValueError(f"{op} gives too large a result")
+            output.sample = sample
+        return outputs
+
+
+class SampledCase(Case):
+    def __init__(self):
+        super().__init__(builder=_Sampler())
+        self._random = np.random.default_rng(0)
+
+    def placeholder(self, dtype, shape):
+        tensor = super().placeholder(dtype, shape)
+        sizes = [USUAL_SIZES.get(size, size) for size in self.placeholders[tensor.name][1]]
+        tensor.sample = tf.constant(values(dtype, sizes, self._random), dtype)
+        return tensor

@@ -1,0 +1,66 @@
+"""Read the examples. docs/testing.md describes their files."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+_FOLDER = Path(__file__).parent / "examples"
+_LINE = re.compile(r"(?:(exact|fast): )?(.+?)(?:\s+=> (.+?))?\s*(?:# .*)?")
+
+
+class Example(NamedTuple):
+    rule: str
+    place: str  # Its file and line.
+    level: str
+    inputs: str  # The lines that define the names that it uses.
+    before: str
+    after: str | None  # None if the rule must leave it.
+
+    @property
+    def source(self):
+        return f"{self.inputs}\n{self.before}".strip()
+
+
+def _lines(path):
+    """Numbered lines, each joined with the indented ones after it."""
+    lines = []
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        if line.startswith(" "):
+            lines[-1][1] += f" {line.strip()}"
+        elif line and not line.startswith("#"):
+            lines.append([number, line])
+    return lines
+
+
+def _needed(text, definitions):
+    words, found = set(re.findall(r"\w+", text)), []
+    for name, line in reversed(definitions.items()):
+        if name in words:
+            words.update(re.findall(r"\w+", line))
+            found.insert(0, line)
+    return "\n".join(found)
+
+
+def _read(path, definitions):
+    rule = None
+    for number, line in _lines(path):
+        if line.startswith("["):
+            rule = line.strip("[]")
+            continue
+        level, before, after = _LINE.fullmatch(line).groups()
+        if after is None:
+            definitions[before.partition(" = ")[0]] = before
+            continue
+        inputs = _needed(f"{before} {after}", definitions)
+        after = None if after == "stays" else after
+        before = before.replace("; ", "\n")
+        yield Example(rule, f"{path.name}:{number}", level or "default", inputs, before, after)
+
+
+def _all_examples():
+    common = {}
+    list(_read(_FOLDER / "inputs.txt", common))
+    return [found for path in sorted(_FOLDER.glob("*.txt")) for found in _read(path, dict(common))]
+
+
+EXAMPLES = _all_examples()

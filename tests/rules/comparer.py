@@ -1,0 +1,155 @@
+"""Optimize a case at each math level, and hold the results to the promise in TensorFlow."""
+
+import traceback
+from collections import Counter
+from typing import NamedTuple
+
+import ml_dtypes
+import numpy as np
+import tensorflow as tf
+from rules import rounding
+from rules.notation import Case
+from rules.running import Session, trials
+
+import graphfold
+
+LEVELS = ("exact", "default", "fast")
+
+
+class Unusable(Exception):
+    """TensorFlow runs the original on no feed."""
+
+
+class Broken(AssertionError):
+    """graphfold broke its promise. The arguments are the way in which, the level and details."""
+
+    def __str__(self):
+        return "{} at --math {}: {}".format(*self.args)
+
+
+class Optimized(NamedTuple):
+    serialized: bytes
+    rules: Counter
+    ops: dict
+
+
+def compare(source, levels=LEVELS):
+    """Each level's result. Raises `Broken`, or `Unusable`."""
+    with np.errstate(all="ignore"):
+        case, original, expected = _reference(source)
+        results = {level: _optimize(case, original, level) for level in levels}
+        # Equal results are run once, at the strictest level, and optimized again at the boldest.
+        for serialized in dict.fromkeys(result.serialized for result in results.values()):
+            alike = [level for level in levels if results[level].serialized == serialized]
+            _check_values(case, serialized, alike[0], expected)
+            _check_second_pass(case, results[alike[-1]], alike[-1])
+    return results
+
+
+def _reference(source):
+    try:
+        case = Case(source)
+        original = case.graph_def.SerializeToString()
+        with Session(original) as session:
+            chosen = trials(case, session, np.random.default_rng(len(case.placeholders)))
+            expected = [(trial, session.outcome(case, trial)) for trial in chosen]
+    except Exception as error:
+        raise Unusable(error) from error
+    errors = [outcome for _, outcome in expected if isinstance(outcome, Exception)]
+    if len(errors) == len(expected):
+        raise Unusable(*errors[:1])
+    return case, original, expected
+
+
+def _optimize(case, serialized, level):
+    inputs = [*case.placeholders, *case.cuts] if case.cuts else None
+    outputs = [*case.outputs, *case.initializers, *case.states]
+    try:
+        result = graphfold.optimize(
+            serialized, outputs=outputs, inputs=inputs, math=level, **case.flags
+        )
+        report, optimized = result.summary, result.graph
+    except Exception:
+        raise Broken("crash", level, traceback.format_exc(-4)) from None
+    failures = [entry for entry in report["refusals"] if "rule failed" in entry["reason"]]
+    if failures or any("settle" in warning for warning in report["warnings"]):
+        raise Broken("a rule failed", level, failures or report["warnings"])
+    rules = Counter(report["rules"])
+    rules += {"unused_functions": _functions(serialized) - _functions(optimized)}
+    return Optimized(optimized, rules, report["after"]["ops"])
+
+
+def _functions(serialized):
+    return len(tf.compat.v1.GraphDef.FromString(serialized).library.function)
+
+
+def _check_second_pass(case, first, level):
+    second = _optimize(case, first.serialized, level)
+    if second.ops != first.ops or (second.rules and second.serialized != first.serialized):
+        raise Broken("a second pass finds more", level, dict(second.rules))
+
+
+def _check_values(case, serialized, level, expected):
+    try:
+        session = Session(serialized)
+    except (tf.errors.OpError, ValueError) as error:
+        raise Broken("the result does not load", level, error) from None
+    with session:
+        for trial, wanted in expected:
+            # Of the feeds that the original rejects, only those that a check stops are promised.
+            if isinstance(wanted, Exception) and not _is_check(wanted):
+                continue
+            got = session.outcome(case, trial)
+            if (fault := _fault(case, trial, got, wanted, level)) and not (
+                level == "fast"
+                and rounding.meets_nan_or_infinity(case, trial)
+                and not _is_check(wanted)
+            ):
+                raise Broken(fault, level, f"{got}\nwanted {wanted}\nfor {trial}")
+
+
+def _is_check(outcome):
+    return isinstance(outcome, Exception) and "assertion failed" in outcome.message
+
+
+def _fault(case, trial, got, wanted, level):
+    if isinstance(wanted, Exception):
+        if isinstance(got, Exception):
+            return None
+        is_excused = level != "exact" and rounding.rounding_decides_failure(case, trial)
+        return None if is_excused else "an assertion is lost"
+    if isinstance(got, Exception):
+        fault = "the result fails"
+    elif [(a.dtype, a.shape) for a in got] != [(a.dtype, a.shape) for a in wanted]:
+        fault = "wrong type or shape"
+    elif level == "exact":
+        fault = None if all(map(_same_bits, got, wanted)) else "wrong values"
+    else:
+        fault = None if _within(got, wanted, map(rounding.last_places, wanted)) else "wrong values"
+    if fault is None or level == "exact":
+        return fault
+    leeway = rounding.leeway(case, trial, wanted)
+    return (
+        None
+        if leeway is None or (fault == "wrong values" and _within(got, wanted, leeway))
+        else fault
+    )
+
+
+def _within(got, wanted, leeway):
+    return all((rounding.distance(a, b) <= most).all() for a, b, most in zip(got, wanted, leeway))
+
+
+def _same_bits(got, wanted):
+    """Any NaN is like any other, and a denormal is like a zero."""
+    if wanted.dtype.kind in "biuOS":
+        return np.array_equal(got, wanted)
+    if wanted.dtype.kind == "c":
+        return _same_bits(got.real, wanted.real) and _same_bits(got.imag, wanted.imag)
+    if got.tobytes() == wanted.tobytes():
+        return True
+    tiny = float(ml_dtypes.finfo(wanted.dtype).tiny)
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    same = (got == wanted) & (np.signbit(got) == np.signbit(wanted))
+    denormal = (np.maximum(np.abs(got), np.abs(wanted)) < tiny) & (got != wanted)
+    return (same | denormal | np.isnan(got) & np.isnan(wanted)).all()

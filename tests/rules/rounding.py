@@ -1,0 +1,124 @@
+"""Tell a difference that a math level allows from one that it does not.
+
+A fixed tolerance cannot: `Floor`, a comparison or a cancellation turns one bit into any amount.
+So the original is run again with its rounding disturbed, and shows how far each element may move.
+"""
+
+import ml_dtypes
+import numpy as np
+from rules.builder import Builder
+from rules.notation import Case
+from rules.running import Session, Trial
+
+_ULPS = 4  # How far one op's rounding is disturbed.
+_RUNS = 48
+_MARGIN = 4  # A few runs do not reach the worst case.
+# These only move values, or pick among them.
+_EXACT = (
+    *("Const", "Placeholder", "Identity", "Ref", "Switch", "Merge", "Enter", "Exit", "Next", "Var"),
+    *("Assign", "Read", "State", "Partitioned", "If", "Case", "While", "Random", "Shape", "Size"),
+    *("Reshape", "Squeeze", "Expand", "Transpose", "Concat", "Pack", "Unpack", "Split", "Tile"),
+    *("Slice", "Strided", "Gather", "Pad", "Reverse", "Select", "Fill", "Zeros", "Ones", "Snap"),
+    *("Equal", "NotEqual", "Less", "Greater", "Floor", "Ceil", "Rint", "Round", "Sign", "Neg"),
+)
+
+
+def _is_inexact(tensor):
+    return tensor.dtype is not None and (tensor.dtype.is_floating or tensor.dtype.is_complex)
+
+
+class _Filtering(Builder):
+    """Passes every float that arithmetic reads or gives through `_filter`."""
+
+    def node(self, op, inputs, attrs):
+        if op.startswith(_EXACT):
+            return super().node(op, inputs, attrs)
+        return self._filtered(super().node(op, self._filtered(inputs), attrs))
+
+    def _filtered(self, tensors):
+        return [self._filter(tensor) if _is_inexact(tensor) else tensor for tensor in tensors]
+
+    def _plain(self, op, *inputs, **attrs):
+        return super().node(op, inputs, {"T": inputs[0].dtype, **attrs})[0]
+
+
+class _Disturbed(_Filtering):
+    """Arithmetic is off by a few units in the last place, and gives zeros of either sign."""
+
+    def _filter(self, tensor):
+        if tensor.dtype.is_complex:
+            real = tensor.dtype.real_dtype
+            parts = [self._filter(self._plain(op, tensor, Tout=real)) for op in ("Real", "Imag")]
+            return self._plain("Complex", *parts, Tout=tensor.dtype)
+        dtype, shape = tensor.dtype, self._plain("Shape", tensor)
+        sizes = self._plain("RandomStandardNormal", shape, dtype=dtype, seed=len(self.serials))
+        step = self.constant(_ULPS / 2 * float(ml_dtypes.finfo(dtype.as_numpy_dtype).eps), dtype)
+        factors = self._plain("AddV2", self._plain("Mul", sizes, step), self.constant(1, dtype))
+        # -(-(x + z) - z) is x, but a zero takes the sign of the zero z.
+        zeros = self._plain("Mul", sizes, self.constant(0, dtype))
+        negated = self._plain("Neg", self._plain("AddV2", tensor, zeros))
+        return self._plain("Mul", self._plain("Neg", self._plain("Sub", negated, zeros)), factors)
+
+
+class _Finite(_Filtering):
+    """Fails wherever arithmetic meets NaN or infinity."""
+
+    def _filter(self, tensor):
+        checked = tensor
+        if tensor.dtype.is_complex:
+            checked = self._plain("ComplexAbs", tensor, Tout=tensor.dtype.real_dtype)
+        check = self._plain("CheckNumerics", checked, message="not finite")
+        copy = self._plain("Identity", tensor)
+        copy.node.input.append(f"^{check.node.name}")
+        return copy
+
+
+def _outcomes(case, trial, builder, count):
+    """Of a trial, on the same graph from another builder, whose nodes have other names."""
+    twin = Case(case.source, builder)
+    fed, fetched = dict(zip(case.cuts, twin.cuts)), dict(zip(case.outputs, twin.outputs))
+    feeds = {fed.get(name, name): value for name, value in trial.feeds.items()}
+    renamed = Trial(feeds, [fetched[name] for name in trial.fetches])
+    with Session(twin.graph_def.SerializeToString()) as session:
+        return [session.outcome(twin, renamed) for _ in range(count)]
+
+
+def meets_nan_or_infinity(case, trial):
+    return isinstance(_outcomes(case, trial, _Finite(), 1)[0], Exception)
+
+
+def distance(got, wanted):
+    """How far each element is off. Between NaN, an infinity and anything else it is infinite."""
+    if wanted.dtype.kind in "biuOS":
+        return np.where(got == wanted, 0.0, np.inf)
+    if wanted.dtype.kind == "c":
+        return np.maximum(distance(got.real, wanted.real), distance(got.imag, wanted.imag))
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    gaps = np.nan_to_num(np.abs(got - wanted), nan=np.inf, posinf=np.inf)
+    return np.where((got == wanted) | np.isnan(got) & np.isnan(wanted), 0.0, gaps)
+
+
+def last_places(wanted):
+    """The leeway that needs no proof."""
+    if wanted.dtype.kind in "biuOS":
+        return 0.0
+    limits = ml_dtypes.finfo(wanted.real.dtype)
+    sizes = np.nan_to_num(np.abs(wanted).astype(np.float64), posinf=0)
+    return sizes * _ULPS * float(limits.eps) + float(limits.tiny)
+
+
+def leeway(case, trial, expected):
+    """How far each element of each result may move; None if even a shape or an error may."""
+    spreads = [0.0] * len(expected)
+    for outcome in _outcomes(case, trial, _Disturbed(), _RUNS):
+        if isinstance(outcome, Exception):
+            return None
+        if any(got.shape != wanted.shape for got, wanted in zip(outcome, expected)):
+            return None
+        spreads = list(map(np.maximum, spreads, map(distance, outcome, expected)))
+    return [_MARGIN * spread + last_places(wanted) for spread, wanted in zip(spreads, expected)]
+
+
+def rounding_decides_failure(case, trial):
+    outcomes = _outcomes(case, trial, _Disturbed(), _RUNS)
+    return not all(isinstance(outcome, Exception) for outcome in outcomes)
