@@ -137,6 +137,13 @@ def test_damage_is_named(tmp_path, suffix, damage, message):
         Checkpoint(prefix).verify()
 
 
+def test_an_odd_graph_of_objects_names_nothing(tmp_path):
+    key = "_CHECKPOINTABLE_OBJECT_GRAPH"
+    assert Checkpoint(save(tmp_path / "c", {key: 3})).key_of("v") is None
+    with pytest.raises(GraphfoldError, match="damaged"):
+        Checkpoint(save(tmp_path / "d", {key: b"\xff"})).key_of("v")
+
+
 def test_only_what_is_read_is_verified(tmp_path):
     prefix, shard = save(tmp_path / "c", VALUES), tmp_path / "c.data-00000-of-00001"
     shard.write_bytes(flip(shard.read_bytes(), 100))

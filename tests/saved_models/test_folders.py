@@ -63,6 +63,9 @@ def test_flags_take_keys_and_change_the_signature(model, tmp_path):
 def test_flags_take_inner_nodes(model, tmp_path):
     out = optimized(model, tmp_path / "out", freeze=True, inputs="hidden,gain", outputs="y")
     oracle.assert_same(served(out, [(DEFAULT, {"hidden": X, "gain": 2})]), [2 * X])
+    for freeze in (False, True):  # An input that is needed stays, even if it is not listed.
+        out = optimized(model, tmp_path / "out", freeze=freeze, inputs="hidden")
+        oracle.assert_same(served(out, [(DEFAULT, {"x": X, "hidden": X, "gain": 3})])[1:], [3 * X])
     graph = graph_def(optimized(model, tmp_path / "out.pb", outputs="hidden"))
     oracle.assert_same(oracle.run(graph, ["hidden:0"], {"x:0": X}), [X * W])
 
@@ -99,6 +102,11 @@ def test_any_spelling_of_the_paths_gives_the_same_bytes(model, tmp_path, freeze)
     (model / "README").unlink()
     assert snapshot(model) == wanted
     assert sorted(path.name for path in tmp_path.iterdir()) == ["first", "m", "new"]
+
+
+def test_the_folder_of_a_models_versions_leads_to_one(model):
+    with pytest.raises(GraphfoldError, match=r"has no saved_model\.pb.* such as '.*m'"):
+        graphfold.optimize(model.parent)
 
 
 def test_nothing_but_a_saved_model_is_replaced(model, tmp_path):

@@ -65,6 +65,7 @@ def test_every_kind_of_read_in_nested_control_flow(tmp_path):
     assert_same_model(result, original)
     assert not [op for op in ops(result) if "Var" in op or "Resource" in op]
     assert not list((result / "variables").iterdir())
+    assert graphfold.optimize(original, freeze=True).summary["before"]["ops"] == ops(original)
 
 
 def test_changed_variables_stay_and_do_not_hold_others_back(tmp_path):
@@ -261,7 +262,7 @@ def test_constants_that_do_not_fit_are_folded_and_stored_as_variables(tmp_path, 
     monkeypatch.setattr(blocks, "BLOCK_ELEMENTS", 1000)
     monkeypatch.setattr(evaluation, "_MOST_AT_ONCE", 100_000)
     monkeypatch.setattr(spill, "_IN_MEMORY", 0)
-    for limit, stored in ((800_000, 1), (50_000, 3)):
+    for limit, stored in ((1_200_000, 0), (1_000_000, 3)):
         monkeypatch.setattr(wire, "LARGEST_MESSAGE", limit)
         result = frozen(original)
         assert (result / "saved_model.pb").stat().st_size <= limit

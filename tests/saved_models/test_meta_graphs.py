@@ -126,3 +126,5 @@ def test_a_graph_def_becomes_a_saved_model_or_a_meta_graph(tmp_path):
     oracle.assert_same(oracle.run(back, ["y:1"], {"in/x:0": X}), [2 * X[:, 1]])
     with pytest.raises(GraphfoldError, match=r"--signature: .* is a GraphDef"):
         graphfold.optimize(back, signature=DEFAULT)
+    with pytest.raises(GraphfoldError, match=r"--checkpoint: .* has no variables"):
+        graphfold.optimize(back, checkpoint=tf.train.Checkpoint().save(str(tmp_path / "c")))

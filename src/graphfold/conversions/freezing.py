@@ -3,6 +3,7 @@
 from graphfold.conversions.run import Run
 from graphfold.conversions.signatures import Interface
 from graphfold.errors import GraphfoldError
+from graphfold.formats.census import count_ops
 from graphfold.formats.checkpoint import Checkpoint
 from graphfold.formats.metagraph import MetaGraph
 from graphfold.formats.node_reader import split_port
@@ -11,7 +12,7 @@ from graphfold.passes import freeze, protect
 from graphfold.passes.ends import unread_nodes
 from graphfold.passes.feeds import optional_feeds
 from graphfold.passes.finish import drop_recorded_shapes
-from graphfold.passes.handles import INITIALIZED_CHECKS, is_variable
+from graphfold.passes.handles import INITIALIZED_CHECKS, VARIABLES, is_variable
 from graphfold.passes.rename import rename_ends
 from graphfold.passes.restore import Restorer, SavedValues
 from graphfold.passes.sink import sink_constants
@@ -23,7 +24,10 @@ _TABLE_LOADERS = ("InitializeTable", "LookupTableImport")
 class Freezing:
     def __init__(self, run: Run, meta: MetaGraph, checkpoint: Checkpoint | None) -> None:
         self.run, self.meta = run, meta
-        self.program = program = run.take_in(run.source.decode(meta.graph_data))
+        self.program = program = run.source.decode(meta.graph_data)
+        run.ops_before += count_ops(program)
+        if run.request.checkpoint is not None and VARIABLES.isdisjoint(run.ops_before):
+            raise GraphfoldError(f"--checkpoint: {run.source.label} has no variables. Drop it.")
         self.interface = interface = Interface(run, meta, program)
         is_guessing = checkpoint and not meta.signatures and not run.request.outputs
         interface.prepare_narrowed(_likely_outputs(program.graph) if is_guessing else ())

@@ -16,7 +16,9 @@ from graphfold.passes.offload import offload_constants
 from graphfold.passes.restore import Stored
 
 _USE_A_FOLDER = "Write a SavedModel instead: give a folder as OUT, and --freeze."
-_SPARE_SHARE = 64  # A loader adds to a graph, and then serializes it again.
+# A loader adds to a graph and serializes it again, so this share of the limit stays free. It also
+# makes many copies of it, so a graph that has to shrink at all shrinks to this share.
+_SHARE = 64
 
 
 def freeze_model(run: Run, kind: str) -> Optimized:
@@ -129,9 +131,9 @@ def _as_saved_model(frozen: Freezing) -> Optimized:
     run.bytes_before += saved_model.total_size(others)
     lacks_files = not others and any(node.alive for node in frozen.assets)
     pieces = _encode(frozen)
-    room = wire.LARGEST_MESSAGE - wire.LARGEST_MESSAGE // _SPARE_SHARE
-    if (excess := wire.length(pieces) - room) > 0:
-        count = offload_constants(program, restorer, excess)
+    size, limit = wire.length(pieces), wire.LARGEST_MESSAGE
+    if size > limit - limit // _SHARE:
+        count = offload_constants(program, restorer, size - limit // _SHARE)
         run.hints.append(f"Constants stored as variables, since a graph holds 2 GiB: {count:,}.")
         pieces = _encode(frozen)
     if restorer.tensors:

@@ -78,6 +78,8 @@ class Interface:
     def prepare_whole(self) -> None:
         """Keep every signature, and also whatever `--outputs` names."""
         request = self._by_tensor()
+        if request.inputs and self._meta.signatures:
+            self._join("inputs", request.inputs)
         signed = [end.tensor for end in _ends(self._meta, "outputs")]
         self._prepare(request._replace(outputs=(*signed, *(request.outputs or ())) or None))
 
@@ -89,11 +91,14 @@ class Interface:
             self._prepare(request._replace(outputs=request.outputs or guessed or None))
             self.ends = self.ends._replace(guessed=not request.outputs and not request.keep_all)
             return
-        for side, names in (("outputs", request.outputs), ("inputs", request.inputs)):
-            if names is not None:
-                self._narrow(side, [self.lookup.value(name, f"--{side}") for name in names])
+        if request.outputs:
+            wanted = self._join("outputs", request.outputs)
+            signed = _ends(meta, "outputs")
+            meta.keep_ends("outputs", [end.tensor for end in signed if self.value(end) in wanted])
         meta.keep_signatures([key for key, ends in meta.signatures.items() if ends.outputs])
-        if request.inputs is None and not request.keep_all:
+        if request.inputs is not None:
+            self._join("inputs", request.inputs)
+        elif not request.keep_all:
             self._cut_inner_inputs()
         self._prepare(request._replace(outputs=tuple(e.tensor for e in _ends(meta, "outputs"))))
 
@@ -147,15 +152,16 @@ class Interface:
         wanted = request.outputs and tensors(request.outputs, outputs, "--outputs")
         return request._replace(inputs=listed, outputs=wanted, values=values, input_shapes=shaped)
 
-    def _narrow(self, side: str, values: list[Value]) -> None:
-        """A tensor that no signature has joins the one signature that then stays."""
-        meta = self._meta
+    def _join(self, side: str, names: Iterable[str]) -> list[Value]:
+        """The named tensors. One that no signature has joins the one signature that then stays."""
+        meta, values = self._meta, [self.lookup.value(name, f"--{side}") for name in names]
         if not set(values) <= set(map(self.value, _ends(meta, side))):
             keep_one_signature(self._run, meta, f"--{side} changes one signature")
-        signed = {end.tensor: self.value(end) for end in _ends(meta, side)}
-        meta.keep_ends(side, [name for name, value in signed.items() if value in values])
-        if others := [value for value in values if value not in signed.values()]:
-            self._add_ends(next(iter(meta.signatures)), side, others)
+            signed = set(map(self.value, _ends(meta, side)))
+            self._add_ends(
+                next(iter(meta.signatures)), side, [v for v in values if v not in signed]
+            )
+        return values
 
     def _add_ends(self, key: str, side: str, values: list[Value]) -> None:
         self._meta.add_ends(key, side, values)
@@ -178,11 +184,16 @@ class Interface:
         for end in _ends(meta, "outputs"):
             lookup.node(end.tensor, f"the signature's {end.key!r}")
         pinned = [lookup.value(name, "--set") for name in request.values]
-        meta.keep_ends(
-            "inputs", [e.tensor for e in _ends(meta, "inputs") if self.value(e) not in pinned]
-        )
         self.ends = prepare(self._program, request, self._run.journal)
-        if meta.signatures:
-            signed = list(dict.fromkeys(map(self.value, _ends(meta, "inputs"))))
-            self.optional = [value for value in signed if value.name not in self.ends.inputs]
-            self.ends = self.ends._replace(inputs=[value.name for value in signed])
+        if not meta.signatures:
+            return
+        fed = {end.tensor: self.value(end) for end in _ends(meta, "inputs")}
+        fed = {
+            name: value
+            for name, value in fed.items()
+            if value not in pinned and (request.inputs is None or value.name in self.ends.inputs)
+        }
+        meta.keep_ends("inputs", fed)
+        signed = list(dict.fromkeys(fed.values()))
+        self.optional = [value for value in signed if value.name not in self.ends.inputs]
+        self.ends = self.ends._replace(inputs=[value.name for value in signed])

@@ -104,9 +104,13 @@ class Checkpoint:
 
     @cached_property
     def _keys_by_name(self) -> dict[str, str]:
-        if _OBJECT_GRAPH not in self or (held := self.tensor(_OBJECT_GRAPH)).shape:
+        held = self.tensor(_OBJECT_GRAPH) if _OBJECT_GRAPH in self else None
+        if held is None or held.shape or held.dtype is not dtypes.STRING:
             return {}
-        objects = schemas.parse("TrackableObjectGraph", held.array().item()).nodes
+        try:
+            objects = schemas.parse("TrackableObjectGraph", held.array().item()).nodes
+        except WireError as error:
+            raise self._damaged(str(error)) from None
         saved = [attribute for node in objects for attribute in node.attributes]
         counts = Counter(attribute.full_name for attribute in saved)
         return {a.full_name: a.checkpoint_key for a in saved if counts[a.full_name] == 1}

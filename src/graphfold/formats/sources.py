@@ -89,8 +89,11 @@ def _model_file(path: str) -> str:
     for name in MODEL_FILES:
         if os.path.isfile(file := os.path.join(path, name)):
             return file
+    inner = [os.path.join(path, name) for name in files.list_folder(path)]
+    models = [p for p in inner if p.endswith(".meta") or os.path.isfile(f"{p}/{MODEL_FILES[0]}")]
     raise GraphfoldError(
-        f"the folder {path!r} has no saved_model.pb. Give a SavedModel's folder, or a graph's file."
+        f"the folder {path!r} has no saved_model.pb. Give a SavedModel's folder, or a graph's file"
+        + (f", such as {models[-1]!r}." if models else ".")
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from graphfold.ir.dtypes import Array
 from graphfold.ir.tensor import ScaledTensor, Tensor
 
-BLOCK_ELEMENTS = 1 << 20
+BLOCK_ELEMENTS = 1 << 18
 
 
 def places(shape: tuple[int, ...]) -> Iterator[tuple[int | slice, ...]]:

@@ -68,7 +68,7 @@ def _in_blocks(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:
     room = blocks.mapped_bytes(arrays[0].size * dtype.itemsize)
     result = room.view(dtype.numpy).reshape(arrays[0].shape)
     for place in blocks.places(result.shape):
-        (result[place],) = run(node, kernel, [array[place] for array in arrays])
+        (result[place],) = run(node, kernel, [array[place].copy() for array in arrays])
     return [result]
 
 

@@ -12,37 +12,35 @@ from graphfold.rewrite.callees import fits
 
 def sink_constants(program: Program) -> None:
     calls = CallGraph(program)
-    owners = {
-        argument: function
+    functions = [
+        function
         for function in calls.callers_first
         if calls.is_closed(function)
         if all(node.op in CALLS and fits(node, function) for node, _ in calls.sites[function])
-        for argument in function.body.arguments
+    ]
+    callees = {node: function for function in functions for node, _ in calls.sites[function]}
+    graphs = {end: f.body.graph for f in functions for end in f.body.arguments}
+    sources = {  # What each call passes as an argument.
+        end: [node.inputs[index].node for node, _ in calls.sites[function]]
+        for function in functions
+        for index, end in enumerate(function.body.arguments)
     }
-    callees = {
-        node: function for function in {*owners.values()} for node, _ in calls.sites[function]
-    }
-    places = {end: i for f in {*owners.values()} for i, end in enumerate(f.body.arguments)}
     gone: set[Node] = set()
     for constant in program.graph:
         if constant.op != "Const" or constant.kept or constant.pinned or constant.controls:
             continue
-        arguments, users = _follow(constant.output, callees)
-        path = {constant, *arguments}
-        passed = [
-            [node.inputs[places[end]].node for node, _ in calls.sites[owners[end]]]
-            for end in arguments
-        ]
-        if len(users) != 1 or users[0].node is constant or any(node.waiters for node in path):
+        arguments, used = _follow(constant.output, callees)
+        path, rows = {constant, *arguments}, [sources[end] for end in arguments]
+        if len(used) != 1 or used[0].node is constant or any(node.waiters for node in path):
             continue
-        if any(len(row) > 1 for row in passed) and all(path.issuperset(row) for row in passed):
-            graph = owners[users[0].node].body.graph
-            copy = graph.add_with(constant.name, "Const", (), constant.attrs.without("_class"))
-            for reader, index in list(users[0].uses):
+        if any(len(row) > 1 for row in rows) and all(map(path.issuperset, rows)):
+            attrs = constant.attrs.without("_class")
+            copy = graphs[used[0].node].add_with(constant.name, "Const", (), attrs)
+            for reader, index in list(used[0].uses):
                 if reader not in callees:
                     reader.set_input(index, copy.output)
             gone.update(arguments)
-    for function in calls.callers_first:
+    for function in functions:
         if not gone.isdisjoint(function.body.arguments):
             _drop_arguments(function, gone, calls)
 
