@@ -201,6 +201,10 @@ def test_a_parser_gets_an_example_with_its_features(shell):
 
     assert verdict(shell, lambda: build(1), lambda: build(1)) == "same"
     assert verdict(shell, lambda: build(1), lambda: build(2)) == "different"
+    damaged = graph_of(lambda: build(1))
+    next(node for node in damaged.node if node.op == "ParseExampleV2").attr.pop("dense_shapes")
+    with pytest.raises(graphfold.GraphfoldError, match="nothing was compared"):
+        graphfold.optimize(damaged, check=True)
 
 
 def decoder():

@@ -1,6 +1,5 @@
 """`--tf-kernels`."""
 
-
 import numpy as np
 import pytest
 import tensorflow as tf

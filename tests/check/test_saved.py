@@ -111,6 +111,14 @@ def test_without_a_checkpoint_values_are_made_up(shell):
     assert check["verdict"] == "same" and "made-up" in " ".join(check["notes"])
 
 
+def test_a_damaged_collection_is_bad_input(shell):
+    save_checkpoint("one", 1.0)
+    meta = v1.MetaGraphDef.FromString(Path("one.meta").read_bytes())
+    meta.collection_def["variables"].bytes_list.value.append(b"\xff")
+    Path("bad.meta").write_bytes(meta.SerializeToString())
+    assert "'bad.meta' is cut off, damaged" in shell.error("check", "bad.meta", "one.meta")
+
+
 def test_explain_follows_a_node_out_of_its_function(shell, saved):
     assert "Lifted by: --freeze" in shell.ok("explain", saved, "weight")
     assert "became a constant" in shell.ok("explain", saved, "weight", "--freeze")

@@ -42,7 +42,7 @@ def parse_options(feed: Any, rtol: Any, atol: Any) -> Options:
 class Outcome(NamedTuple):
     way: Way
     problem: str  # Empty if the model passes.
-    differences: dict[Place, Difference]
+    differences: dict[Place, Difference]  # Empty if it did not run.
 
 
 def _tolerance(value: Any, flag: str) -> float | None:
@@ -109,9 +109,12 @@ class Checker:
             self._say(f"running the result with {way.value}")
             outcome = self.try_model(model, way)
             if outcome.problem and way is not Way.PLAIN:
-                if own := self._try(self._reference.side, way).problem:
+                own = self._try(self._reference.side, way)
+                # Wrong values in the original do not excuse a result that does not even run.
+                if own.problem and (outcome.differences or not own.differences):
                     self.notes.append(
-                        f"Not checked with {way.value}, where the original goes wrong too: {own}."
+                        f"Not checked with {way.value}, where the original goes wrong too: "
+                        f"{own.problem}."
                     )
                     continue
             outcomes.append(outcome)
@@ -129,7 +132,7 @@ class Checker:
         try:
             results = self._reference.run(side, way)
         except Failed as failure:
-            return Outcome(way, f"it fails where the original runs: {failure}", {})
+            return Outcome(way, f"it fails to run: {failure}", {})
         differences = self._compare(results, way)
         self._find_varying({place for place, found in differences.items() if found.problem})
         for (trial, output), is_ragged in self._varying.items():

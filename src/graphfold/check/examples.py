@@ -10,6 +10,7 @@ from graphfold.ir.graph import Node
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 
+_LAYOUT = ("sparse_types", "Tdense", "dense_shapes")
 _MOST_VALUES = 1 << 20
 
 
@@ -20,13 +21,13 @@ def is_parser(node: Node) -> bool:
 def make_example(program: Program) -> bytes:
     features: dict[bytes, bytes] = {}
     for parser in [node for graph in program.graphs() for node in graph if is_parser(node)]:
-        types = [*parser.attr("sparse_types"), *parser.attr("Tdense")]
-        shapes = [(1,)] * len(parser.attr("sparse_types"))
-        shapes += [shape.dims for shape in parser.attr("dense_shapes")]
+        sparse, dense, sizes = (parser.attrs.get(name, ()) for name in _LAYOUT)
+        types, shapes = [*sparse, *dense], [(1,)] * len(sparse) + [size.dims for size in sizes]
         # The sparse keys and then the dense ones: as two vectors, or each as an input of its own.
         lists = parser.inputs[2 : 4 if parser.op.endswith("V2") else 2 + len(types)]
         tensors = [value.node.attrs.get("value") for value in lists]
-        keys = [key for t in tensors if isinstance(t, Tensor) for key in t.array().flat]
+        known = [t for t in tensors if isinstance(t, Tensor) and t.size <= len(types)]
+        keys = [key for t in known for key in t.array().flat]
         for key, dtype, shape in zip(keys, types, shapes) if len(keys) == len(types) else ():
             count = math.prod(shape) if dims.is_static(shape) else 0
             features[key] = _feature(dtype, min(count, _MOST_VALUES))

@@ -190,12 +190,11 @@ class Side:
         if model.source.kind == SAVED_MODEL and (given is None or model is not self._plan.original):
             return setup
         checkpoint = None if given is None else Checkpoint(find_prefix(given))
-        partitions = model.meta.partitions() if model.meta else {}
-        saved = SavedValues(model.program, checkpoint, None, partitions)
+        saved = SavedValues(model.program, checkpoint, None, model.partitions)
         entries: dict[str, tuple[str, str] | None] = {}
         for node in model.program.graph:
             if node in self.needed and is_variable(node):
-                key, part = saved.key_of(node), partitions.get(node.output.name, ("", ""))[1]
+                key, part = saved.key_of(node), model.partitions.get(node.output.name, ("", ""))[1]
                 entries[node.name] = (key, part) if checkpoint and key in checkpoint else None
         saver = model.meta.saver if model.meta and checkpoint else None
         return setup._replace(

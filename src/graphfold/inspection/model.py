@@ -19,6 +19,8 @@ class Model:
         self.all_tags: list[list[str]] = []  # Of each graph in the file.
         self.tags: tuple[str, ...] = ()
         self.signatures: dict[str, Signature] = {}
+        self.assets: list[str] = []
+        self.partitions: dict[str, tuple[str, str]] = {}
         self.meta = None  # A GraphDef does not wait for protobuf to be imported.
         try:
             if source.kind != GRAPH_DEF or tags is not None or keys:
@@ -26,6 +28,8 @@ class Model:
                 self.meta = choose_graphs(run, just_one=False)[0]
                 self.all_tags = [meta.tags for meta in meta_graphs(source)]
                 self.tags, self.signatures = tuple(self.meta.tags), self.meta.signatures
+                self.assets = sorted(set(self.meta.assets().values()))
+                self.partitions = self.meta.partitions()
             self.program = source.decode(self.meta.graph_data if self.meta else None)
             self.ops = self.program.op_counts()  # This decodes every function.
         except WireError as error:

@@ -170,6 +170,7 @@ def _add_causes(graph: Graph, fates: dict[Node, Fate]) -> None:
             into = cause.node.name if fate.kind == "absorbed" else ""
             fates[node] = fate._replace(edits=fate.edits + cause.edits, into=into)
         if any(edit.rule not in _PASSIVE for edit in fate.edits):
-            causes[node] = (0, fate)
+            by_rule = {edit.rule: edit for edit in fate.edits}
+            causes[node] = (0, fate._replace(edits=list(by_rule.values())))
         elif nearest:
             causes[node] = (nearest[0] + 1, nearest[1])

@@ -71,7 +71,7 @@ def describe_model(model: Model) -> Report:
             for key, signature in model.signatures.items()
         },
         "init_ops": model.meta.init_ops() if model.meta else [],
-        "assets": sorted(set(model.meta.assets().values())) if model.meta else [],
+        "assets": model.assets,
         "inputs": [describe_end(value.name, nodes) | {"op": value.op} for value in inputs],
         "outputs": [
             describe_end(name, nodes) | {"op": node.op}
