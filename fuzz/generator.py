@@ -23,7 +23,9 @@ for _example in EXAMPLES:
     _BY_RULE.setdefault(_example.rule, []).append(_example)
 # A change to one of these could bring in a race, or let random values show.
 _DELICATE = re.compile("Random|Assign|Switch|Merge")
-_NOT_IN_FUNCTIONS = re.compile(r"variable\(|loop\(|Switch|Merge|Placeholder|device|Random")
+_NOT_IN_FUNCTIONS = re.compile(
+    r"variable\(|loop\(|Switch|Merge|Placeholder|device|Random|when|Trigger"
+)
 _EFFECTS = re.compile(r"late\(|tick\(|when\(|Ass|Check|Switch|Random")
 _LOWERED = ", _lower_using_switch_merge=True"
 _DEEPEST = 3
@@ -70,18 +72,18 @@ class _Generator:
             text = text.replace(_LOWERED, "")
         outputs = [name for name in top.results if len(re.findall(rf"\b{name}\b", text)) == 1]
         outputs += top.results[-1:] if self._chance(0.9) else top.results
-        if self._chance(0.05):
-            op = self._random.choice(re.findall(r"\b[A-Z][a-z]\w+(?=\()", text) or ["Neg"])
-            text += "\n" + self._random.choice(
-                [f"flags(exclude_op={op!r})", "flags(keep_all=True)"]
-            )
+        if self._chance(0.15):
+            ops = re.findall(r"\b[A-Z][a-z]\w+(?=\()", text)
+            excluded = f"exclude_op={self._random.choice([*ops, 'Identity', 'Switch', 'Const'])!r}"
+            flag = self._random.choice([excluded, "keep_all=True", "dense_constants=True"])
+            text += f"\nflags({flag})"
         return f"{text}\n{', '.join(dict.fromkeys(outputs))}"
 
     def _fill(self, block, count):
         """Add parts until `count` of them have fitted the tensors that they were tried on."""
-        parts = {self._example: 12, self._variable: 1, self._effect: 1}
+        parts = {self._example: 12, self._variable: 1.5, self._effect: 1.5}
         if block.depth < _DEEPEST:
-            parts |= dict.fromkeys([self._branch, self._loop, self._call], 1.6 / (1 + block.depth))
+            parts |= dict.fromkeys([self._branch, self._loop, self._call], 2.2 / (1 + block.depth))
         while count:
             part = self._random.choices(list(parts), list(parts.values()))[0]
             sizes = len(block.lines), len(block.names), len(block.results)
@@ -146,16 +148,20 @@ class _Generator:
     def _predicate(self, block):
         if self._chance(0.15) and (name := self._pick(block)):
             return self._define(block, f"Less(Size({name}), {self._random.choice([1, 4, 7])})")
+        if self._chance(0.2):
+            return self._define(
+                block, self._random.choice(["boolean(True)", "late(boolean(False))"])
+            )
         return self._operand(block, "boolean", ())
 
     def _example(self, block, bind=None):
         """`bind` gives the first input, which the example then keeps to itself."""
         examples = _BY_RULE[self._random.choice(list(_BY_RULE))]
-        example = self._random.choices(examples, [2 if e.after else 1 for e in examples])[0]
+        example = self._random.choices(examples, [1 + (e.after != "stays") for e in examples])[0]
         is_delicate = _DELICATE.search(example.source)
         if block.is_function and _NOT_IN_FUNCTIONS.search(example.source):
             return None
-        if bind and (is_delicate or re.search("lambda|call|fetched|flags", example.source)):
+        if bind and (is_delicate or re.search(r"fetched|flags|fed\(|when\(", example.source)):
             return None
         statements = ast.parse(example.source).body
         is_open = not is_delicate and not bind
@@ -187,8 +193,9 @@ class _Generator:
                 names[statement.targets[0].id] = (bind or self._operand)(block, dtype, shape)
                 bind = None
                 continue
+            parameters = {node.arg for node in ast.walk(value) if isinstance(node, ast.arg)}
             for node in ast.walk(value):
-                if isinstance(node, ast.Name):
+                if isinstance(node, ast.Name) and node.id not in parameters:
                     node.id = names.get(node.id, node.id)
             for target in getattr(statement, "targets", ()):
                 names[target.id] = target.id = self._new_name("u")
@@ -243,6 +250,10 @@ class _Generator:
         update = self._define(block, f"after(({earlier},), {op}({variable}, {ones}))")
         later = [f"Snapshot({name})" for name in results]
         later.append(f"Snapshot({variable})" if is_reference else f"read({variable})")
+        if is_reference and self._chance(0.3):
+            later.append(
+                f"{self._random.choice(['AddV2', 'Sub', 'Mul'])}({variable}, {results[0]})"
+            )
         return [self._define(block, f"after({update}, {reader})") for reader in later]
 
     def _body(self, block, is_function, arguments=(), like=()):

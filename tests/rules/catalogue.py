@@ -9,12 +9,12 @@ _LINE = re.compile(r"(?:(exact|fast): )?(.+?)(?:\s+=> (.+?))?\s*(?:# .*)?")
 
 
 class Example(NamedTuple):
-    rule: str
+    rule: str  # Or what a hazard is about.
     place: str  # Its file and line.
     level: str
     inputs: str  # The lines that define the names that it uses.
     before: str
-    after: str | None  # None if the rule must leave it.
+    after: str  # An expression, op counts, "stays" or "holds".
 
     @property
     def source(self):
@@ -52,7 +52,6 @@ def _read(path, definitions):
             definitions[before.partition(" = ")[0]] = before
             continue
         inputs = _needed(f"{before} {after}", definitions)
-        after = None if after == "stays" else after
         before = before.replace("; ", "\n")
         yield Example(rule, f"{path.name}:{number}", level or "default", inputs, before, after)
 

@@ -159,6 +159,7 @@ class Case:
             tensor = builder.op("Identity", tensor)
         for other in map(builder.tensor, listed(earlier)):
             is_port = other.node is None or other.node.op.endswith("Switch")
+            is_port = is_port or any(name.startswith(f"{other.node.name}:") for name in self.cuts)
             waited = builder.op("Identity", other) if is_port else other
             tensor.node.input.append(f"^{waited.node.name}")
         return tensor
@@ -192,5 +193,7 @@ class Case:
     def fed(self, tensor):
         is_named = tensor.name in (*self.placeholders, *self.cuts, *self.outputs)
         if self._is_outside(tensor) and not is_named and not tensor.is_ref:
-            self.cuts.append(tensor.name)
+            # TensorFlow still runs a fed node that is waited for, but a cut removes it.
+            if not any(f"^{tensor.node.name}" in node.input for node in self.graph_def.node):
+                self.cuts.append(tensor.name)
         return tensor

@@ -13,8 +13,9 @@ from rules.variants import variants
 import graphfold.passes.pipeline  # noqa: F401 (registers the rules and the steps)
 from graphfold.rewrite.registry import RULES, STEPS
 
-POSITIVE = [example for example in EXAMPLES if example.after is not None]
-NEGATIVE = [example for example in EXAMPLES if example.after is None]
+POSITIVE = [example for example in EXAMPLES if example.after not in ("stays", "holds")]
+NEGATIVE = [example for example in EXAMPLES if example.after == "stays"]
+HAZARDS = [example for example in EXAMPLES if example.after == "holds"]
 
 
 def each(examples):
@@ -43,6 +44,11 @@ def test_rewrites(example):
 @each(NEGATIVE)
 def test_leaves(example):
     assert not compare(example.source)[example.level].rules[example.rule]
+
+
+@each(HAZARDS)
+def test_hazard(example):
+    compare(example.source)
 
 
 @each(POSITIVE)

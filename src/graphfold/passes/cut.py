@@ -21,6 +21,8 @@ from graphfold.ir.graph import (
 from graphfold.ir.tensor import Tensor
 
 _UNKNOWN_SHAPE = ShapeAttr(None)
+# TensorFlow will not load these unless it knows the length of their second input.
+_NEED_BLOCK_RANK = ("SpaceToBatchND", "BatchToSpaceND")
 
 
 def cut_at(graph: Graph, values: Iterable[Value]) -> list[Value]:
@@ -45,9 +47,12 @@ def cut_at(graph: Graph, values: Iterable[Value]) -> list[Value]:
 
 
 def _become_placeholder(node: Node) -> None:
-    node.become("Placeholder", (), Attrs({"dtype": node.output.dtype, "shape": _UNKNOWN_SHAPE}))
+    value, tensor = node.output, node.attrs.get("value")
+    is_sized = any(reader.op in _NEED_BLOCK_RANK and index == 1 for reader, index in value.uses)
+    shape = tensor.shape if is_sized and isinstance(tensor, Tensor) else None
+    node.become("Placeholder", (), Attrs({"dtype": value.dtype, "shape": ShapeAttr(shape)}))
     node.set_controls(())
-    node.output.declared = None
+    value.declared = shape
 
 
 def _check_feedable(graph: Graph, values: list[Value]) -> None:

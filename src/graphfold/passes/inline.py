@@ -86,9 +86,7 @@ def inline(call: Node, function: Function, graph: Graph) -> None:
             twin.add_control(start)
     for argument, value in zip(body.arguments, call.inputs):
         twin = twins[argument]
-        # A call takes a copy of a reference variable, at the moment that it starts.
-        op = "Snapshot" if value.is_ref else "Identity"
-        twin.become(op, [value], Attrs({"T": value.dtype}))
+        twin.become("Identity", [value], Attrs({"T": value.dtype}))
         twin.add_control(start)
     results = [twins[end].inputs[0] for end in body.results]
     awaited = [other for end in body.control_results for other in twins[end].controls]

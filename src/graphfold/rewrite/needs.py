@@ -10,6 +10,7 @@ from collections.abc import Hashable
 
 from graphfold.ir import dtypes
 from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node
+from graphfold.ir.program import ARGUMENT
 from graphfold.ops.effects import Effect, Effects
 from graphfold.ops.registry import KERNELS
 
@@ -19,7 +20,7 @@ IN_LOOP = 4
 _MOST_BITS = 4096  # Longer masks would make time and memory quadratic.
 _SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
-_ALIASING = frozenset({"Cast", "Identity", "StopGradient", "PreventGradient", "Conj", "Real"})
+_ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they may do nothing.
 
 
 def copies(op: str) -> bool:
@@ -65,7 +66,9 @@ class Needs:
         effects, op = self.effects, node.op
         changed = False
         if effects.assigns_refs:
-            reads_volatile = any(value.volatile for value in node.inputs) or node.is_loop_merge()
+            # A back edge, or a caller, may bring in a variable's buffer.
+            is_open = op == ARGUMENT or node.is_loop_merge()
+            reads_volatile = is_open or any(value.volatile for value in node.inputs)
             if reads_volatile:
                 needs |= self._bit(node)
             for value in node.outputs:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from graphfold.errors import Refusal
 from graphfold.ir.attrs import NO_ATTRS, Attrs
-from graphfold.ir.graph import MERGES, SWITCHES, Graph, Node, Value, typed_attrs
+from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Graph, Node, Value, typed_attrs
 from graphfold.ir.program import RESULT
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import STRUCTURED
@@ -20,6 +20,7 @@ from graphfold.rewrite.registry import New, Operand, Replacement
 
 # Control edges are moved only in bundles this small, so that a chain cannot pile them up.
 MOST_MOVED_EDGES = 16
+_JOINS = MERGES | ENTERS
 _HANDS_ON_BUFFER = SWITCHES | MERGES | {"Identity", "IdentityN", "StopGradient", "PreventGradient"}
 
 
@@ -159,6 +160,7 @@ class Rewriter:
                 continue
             controls = self._lost_controls(node, _contents([operand])[0])
             if isinstance(operand, Tensor):
+                controls += self._chosen_anchors(node, operands)
                 operand, controls = self._add_constant(node, node.name, operand, controls), []
             elif isinstance(operand, New):
                 operand, controls = self._build(node, operand, controls, built), []
@@ -205,9 +207,9 @@ class Rewriter:
         if op == node.op and values == node.inputs:
             return ""
         sources = node.sources()
-        if node.op in MERGES and not values:
-            leaves = _contents(operands)[0]
-            controls = self._lost_controls(node, leaves) + [self._anchor(v) for v in leaves]
+        if node.op in _JOINS and not values:
+            controls = self._lost_controls(node, _contents(operands)[0])
+            controls += self._chosen_anchors(node, operands)
         else:
             controls = self._lost_controls(node, values)
         types = [value.dtype for value in values]
@@ -215,9 +217,15 @@ class Rewriter:
         self._settle(node, controls, sources)
         return op
 
+    def _chosen_anchors(self, node: Node, operands: list[Operand | None]) -> list[Node]:
+        """A Merge or an Enter is live, and in a frame, as is the value that takes its place."""
+        return [self._anchor(leaf) for leaf in _contents(operands)[0] if node.op in _JOINS]
+
     def _lost_controls(self, node: Node, leaves: Sequence[Value]) -> list[Node]:
         """What the replacement must wait for, given that it reads `leaves`."""
         if not node.needs and not node.controls and node.op not in MERGES:
+            return []
+        if node.op in ENTERS:  # Only its twin replaces it, and no edge may lead into a frame.
             return []
         have = 0
         for leaf in leaves:
@@ -359,7 +367,7 @@ def _attrs_of(new: New, inputs: list[Value]) -> Attrs:
 def _with_volatile_inputs(node: Node, replacement: Replacement, leaves: list[Value]) -> Replacement:
     """A variable that is assigned must be read at the same moment, and copied or not as before."""
     volatile = [leaf for leaf in leaves if leaf.volatile]
-    if all(leaf in node.inputs for leaf in volatile):
+    if all(volatile.count(leaf) <= node.inputs.count(leaf) for leaf in volatile):
         if isinstance(replacement, New):
             nested = [operand for operand in replacement.inputs if isinstance(operand, New)]
             same_kind = replacement.op == node.op or (copies(node.op) and copies(replacement.op))

@@ -114,7 +114,8 @@ def undo_itself(node: Node) -> Value | None:
 @rule("Abs", "Relu", "Relu6", "Floor", "Ceil", "Rint", "Sign")
 def applied_twice(node: Node) -> Value | None:
     """`Abs`, `Relu`, `Floor` and their like change nothing the second time."""
-    return node.inputs[0] if node.inputs[0].made_by(node.op) else None
+    data = node.inputs[0]
+    return data if data.made_by(node.op) and not data.dtype.is_complex else None
 
 
 @rule(*ADDS, "Sub")

@@ -144,6 +144,8 @@ def check_factors(first: Array, second: Array, dtype: DType) -> None:
         raise Refusal("the product of the constants would overflow or underflow")
     # A huge factor that is then undone overflows in between, and a tiny one flushes to zero.
     headroom = 2.0 ** (dtype.limits.maxexp // 8)
-    huge, tiny = np.maximum(first, second) > headroom, np.minimum(first, second) < 1 / headroom
-    if (huge & tiny).any():
+    larger, smaller = np.maximum(first, second), np.minimum(first, second)
+    is_extreme = (larger > headroom**4) | (nonzero & (smaller < headroom**-4))
+    is_extreme |= (larger > headroom) & (smaller < 1 / headroom)
+    if (is_extreme & (larger > 1) & (smaller < 1)).any():
         raise Refusal("the constants would cancel each other")

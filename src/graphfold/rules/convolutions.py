@@ -68,7 +68,8 @@ def dilate_convolution(node: Node) -> Replacement:
     window = _window(convolution)
     if not (rates and pads and crops and window) or len(rates) != 2:
         return None
-    if rates != node.inputs[1].ints():
+    # TensorFlow will not load a convolution whose window is known to exceed its input.
+    if rates != node.inputs[1].ints() or 0 in (node.output.shape or ())[1:]:
         return None
     net = _pairs([pad - crop for pad, crop in zip(pads, crops)])
     same = [_same_padding(0, (size - 1) * rate + 1, 1) for size, rate in zip(window, rates)]

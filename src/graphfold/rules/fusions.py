@@ -1,10 +1,13 @@
 """Groups of ops that fewer standard ops can do the work of."""
 
+import numpy as np
+
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Node, Value
 from graphfold.options import Math
+from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Replacement, rule
-from graphfold.rules.matching import ADDS, DIVISIONS, either_order, private
+from graphfold.rules.matching import ADDS, DIVISIONS, either_order, private, values_of
 
 
 @rule("Square")
@@ -53,7 +56,7 @@ def softmax(node: Node) -> Replacement:
     powers, total = node.inputs
     exponential = powers.made_by("Exp") if powers.dtype is dtypes.FLOAT32 else None
     shifted = exponential.inputs[0].made_by("Sub") if exponential else None
-    if shifted is None or not total.is_private or len(powers.uses) != 2:
+    if shifted is None or not total.is_private or len(powers.uses) != 2 or powers.kept:
         return None
     logits, largest = shifted.inputs
     if _reduces_last_axis(total, "Sum", powers) and _reduces_last_axis(largest, "Max", logits):
@@ -70,7 +73,7 @@ def _reduces_last_axis(value: Value, op: str, data: Value) -> bool:
 
 
 @rule(*ADDS, math=Math.DEFAULT)
-def center_before_scaling(node: Node) -> Replacement:
+def center_before_scaling(node: Node, context: Context) -> Replacement:
     """A normalization's `x * s + (b - mean(x) * s)` becomes `(x - mean(x)) * s + b`."""
     if node.output.dtype not in (dtypes.FLOAT32, dtypes.FLOAT64):
         return None
@@ -83,6 +86,23 @@ def center_before_scaling(node: Node) -> Replacement:
             for center, same in either_order(shift):
                 mean = center.made_by("Mean") if same is scale else None
                 if mean is not None and mean.inputs[0] is data:
+                    if not _is_never_infinite(scale):
+                        context.require(Math.FAST, "an infinite scale would give another result")
                     centered = New.copy(product, New("Sub", data, center), scale)
                     return New.copy(node, centered, rest.inputs[0])
     return None
+
+
+def _is_never_infinite(scale: Value) -> bool:
+    """Whether it is `rsqrt(variance + epsilon)`, perhaps times a finite constant."""
+    product = scale.made_by("Mul")
+    for factor, other in either_order(product) if product else ():
+        if (gamma := values_of(other)) is not None and np.isfinite(gamma).all():
+            scale = factor
+    root = scale.made_by("Rsqrt")
+    total = root.inputs[0].made_by(*ADDS) if root else None
+    for variance, other in either_order(total) if total else ():
+        mean, epsilon = variance.made_by("Mean"), other.uniform()
+        if mean and epsilon is not None and epsilon >= other.dtype.limits.tiny:
+            return mean.inputs[0].made_by("Square", "SquaredDifference") is not None
+    return False

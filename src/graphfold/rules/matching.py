@@ -9,11 +9,14 @@ from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.registry import KERNELS
+from graphfold.options import Math
+from graphfold.rewrite.context import Context
 
 ADDS = ("Add", "AddV2")
 DIVISIONS = ("Div", "RealDiv")
 REDUCTIONS = ("Sum", "Prod", "Mean", "Max", "Min", "All", "Any")
 BATCH_PRODUCTS = ("BatchMatMul", "BatchMatMulV2", "BatchMatMulV3")
+MOST_AXES = 5  # TensorFlow's kernels that pad, slice, broadcast or add a bias may stop there.
 
 # Ops whose result has the shape that this input gives.
 _SHAPE_INPUT = {"Fill": 0, "RandomUniform": 0, "RandomStandardNormal": 0, "Reshape": 1}
@@ -35,6 +38,14 @@ def private(value: Value, *ops: str) -> Node | None:
 def is_elementwise(node: Node) -> bool:
     kernel = KERNELS.get(node.op)
     return kernel is not None and kernel.elementwise and not node.pinned and not node.invalid
+
+
+def check_placeless(node: Node, context: Context) -> None:
+    """For a rule that changes which elements TensorFlow's vector code and scalar code each get."""
+    kernel, dtype = KERNELS.get(node.op), node.inputs[0].dtype
+    is_rounded = kernel is not None and kernel.exact is not True and dtype.is_float
+    if is_rounded or dtype.is_complex:
+        context.require(Math.DEFAULT, f"{node.op} may give other bits in another layout")
 
 
 def is_real(dtype: DType) -> bool:

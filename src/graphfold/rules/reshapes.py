@@ -7,7 +7,14 @@ from graphfold.ops.arrays.slicing import takes_everything
 from graphfold.options import Math
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
-from graphfold.rules.matching import REDUCTIONS, constant_target, indices, private
+from graphfold.rules.matching import (
+    MOST_AXES,
+    REDUCTIONS,
+    check_placeless,
+    constant_target,
+    indices,
+    private,
+)
 from graphfold.rules.regions import Region
 from graphfold.rules.windows import Window
 
@@ -41,11 +48,15 @@ def reshapes_around_elementwise(node: Node, context: Context) -> Replacement:
     if not before or any(entry.inputs[0].shape != before for entry in region.entries):
         return None
     # A vector that runs along the last axis means the same in both shapes if that axis is kept.
-    for value in region.operands:
-        if value.shape != () and (value.rank != 1 or before[-1] != shape[-1]):
-            return None
-    if len(before) < 2 and region.has_bias:
+    # Beside another vector, though, it may be the operand of an op that cannot broadcast.
+    keeps_vectors = len(shape) > 1 and before[-1] == shape[-1]
+    if any(v.shape != () and not (v.rank == 1 and keeps_vectors) for v in region.operands):
         return None
+    if region.has_bias and not 2 <= len(before) <= MOST_AXES:
+        return None
+    for member in region.nodes:
+        if any(value.rank == 1 and value in region.operands for value in member.inputs):
+            check_placeless(member, context)
     return _reshape(node, region.rebuilt(lambda value: value), before, context, may_add=True)
 
 

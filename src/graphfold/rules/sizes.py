@@ -6,7 +6,14 @@ from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CONTROL_FLOW
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
-from graphfold.rules.matching import ADDS, DIVISIONS, constant_target, is_elementwise, same_shape
+from graphfold.rules.matching import (
+    ADDS,
+    DIVISIONS,
+    check_placeless,
+    constant_target,
+    is_elementwise,
+    same_shape,
+)
 
 _BROADCASTING = (
     *(*ADDS, *DIVISIONS, "Sub", "Mul", "Maximum", "Minimum", "SelectV2"),
@@ -66,13 +73,14 @@ def shape_of_source(node: Node) -> Replacement:
 
 
 @rule(*_BROADCASTING)
-def scalar_for_fill(node: Node) -> Replacement:
+def scalar_for_fill(node: Node, context: Context) -> Replacement:
     """A uniform operand that is built at run time, in another operand's shape, becomes a scalar."""
     for index, value in enumerate(node.inputs):
         if value.fill is None or value.shape == () or (node.op == "SelectV2" and not index):
             continue
         others = [other for other in node.inputs if other is not value]
         if any(same_shape(value, other) for other in others):
+            check_placeless(node, context)
             scalar = Tensor.of(value.fill, value.dtype)
             return New.copy(node, *node.inputs[:index], scalar, *node.inputs[index + 1 :])
     return None

@@ -3,8 +3,15 @@
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.options import Math
+from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
-from graphfold.rules.matching import BATCH_PRODUCTS, constant_target, indices
+from graphfold.rules.matching import (
+    BATCH_PRODUCTS,
+    MOST_AXES,
+    check_placeless,
+    constant_target,
+    indices,
+)
 from graphfold.rules.regions import Region
 from graphfold.rules.windows import Window
 
@@ -44,7 +51,7 @@ def merge_transposes(node: Node) -> Replacement:
 
 
 @rule("Transpose")
-def transposes_around_elementwise(node: Node) -> Replacement:
+def transposes_around_elementwise(node: Node, context: Context) -> Replacement:
     """Elementwise ops between two transposes work on the tensor as it was before the first."""
     data, second = node.inputs[0], _permutation(node)
     if second is None or data.shape is None:
@@ -55,8 +62,12 @@ def transposes_around_elementwise(node: Node) -> Replacement:
         return None
     if any(_permutation(entry) != first for entry in region.entries):
         return None
-    if any(v.shape != () and (v.const is None or v.const.size > 1 << 16) for v in region.operands):
-        return None
+    for value in region.operands:
+        is_small = value.const is not None and value.const.size <= 1 << 16
+        if value.shape != () and not (is_small and len(first) <= MOST_AXES):
+            return None
+    for member in region.nodes:
+        check_placeless(member, context)
     back = [first.index(axis) for axis in range(len(first))]
 
     def untransposed(value: Value) -> Operand:

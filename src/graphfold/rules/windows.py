@@ -9,9 +9,7 @@ from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.rewrite.registry import New
-from graphfold.rules.matching import private
-
-_MOST_AXES = 5  # TensorFlow's kernels for these ops stop at a low rank.
+from graphfold.rules.matching import MOST_AXES, private
 
 
 class Window(NamedTuple):
@@ -44,7 +42,7 @@ class Window(NamedTuple):
 
     def on(self, source: Value, axes: Sequence[int | None]) -> New | None:
         """The same op on `source`, each axis of which is one of `data` or is left whole."""
-        if not 0 < len(axes) <= _MOST_AXES:
+        if not 0 < len(axes) <= MOST_AXES:
             return None
         pairs = [self.whole if axis is None else self.pairs[axis] for axis in axes]
         dtype = self.node.inputs[1].dtype
