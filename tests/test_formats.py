@@ -9,6 +9,8 @@ from oracle import building, run, v1
 import graphfold
 from graphfold.formats import graphdef, tensors, wire
 from graphfold.formats.sources import open_model
+from graphfold.ir import dtypes
+from graphfold.ir.tensor import Tensor
 
 NUMERIC = """float16 bfloat16 float32 float64 complex64 complex128 bool
     int8 int16 int32 int64 uint8 uint16 uint32 uint64"""
@@ -45,6 +47,13 @@ def test_tensors_of_every_type(name, pattern, dense):
     assert tensors.decode(encoded).same_bits(tensor)
     if pattern == "uniform":
         assert (len(encoded) >= array.size) == dense
+
+
+@pytest.mark.parametrize(("name", "byte"), [("int2", 0x3D), ("uint4", 0xF1), ("bool", 2)])
+def test_spare_bits_are_ignored(name, byte):
+    dtype = dtypes.BY_NAME[name]
+    tensor = tensors.decode(wire.number_field(1, dtype.code) + wire.bytes_field(4, bytes([byte])))
+    assert tensor.same_bits(Tensor.of(1, dtype))
 
 
 def test_a_packed_tensor_is_not_expanded():

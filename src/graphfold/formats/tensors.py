@@ -74,9 +74,7 @@ def decode(data: Buffer) -> Tensor | None:
     if content and dtype is dtypes.STRING:
         tensor = Tensor(dtype, static, _split_strings(content, math.prod(static)).reshape(static))
     elif content:
-        tensor = LazyTensor(
-            dtype, static, lambda: np.frombuffer(content, dtype.numpy).reshape(static)
-        )
+        tensor = LazyTensor(dtype, static, lambda: _read_content(dtype, content).reshape(static))
         if len(content) != tensor.dense_bytes:
             raise BadTensor(
                 f"it holds {len(content):,} bytes, but {dtype}{list(static)} "
@@ -90,6 +88,14 @@ def decode(data: Buffer) -> Tensor | None:
         )
     tensor.stored_bytes = len(data)
     return tensor
+
+
+def _read_content(dtype: DType, content: Buffer) -> Array:
+    values = np.frombuffer(content, dtype.numpy)
+    # The spare bits of a small integer or a bool mean nothing, and must not tell equal ones apart.
+    if dtype.kind == "narrow" and "int" in dtype.name:
+        return values.astype(np.int8).astype(dtype.numpy)
+    return np.not_equal(values.view(np.uint8), 0) if dtype is dtypes.BOOL else values
 
 
 def _fits(dtype: DType, tag: int, value: Buffer) -> bool:
