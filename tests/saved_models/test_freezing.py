@@ -123,16 +123,37 @@ def test_functions_that_may_be_swapped_take_the_same_constants(tmp_path):
     assert (ops(result)["Mul"], ops(result)["ReadVariableOp"]) == (2, 0)
 
 
-def test_a_variable_that_a_dataset_captures(tmp_path):
+def test_a_variable_that_a_dataset_or_a_batch_function_captures(tmp_path):
     w = tf.Variable(weights(3))
 
     def model(x):
+        x = tf.nondifferentiable_batch_function(1, 4, 100)(lambda rows: rows + w)(x)
         return tf.data.Dataset.from_tensors(x).map(lambda row: row * w).get_single_element()
 
     original = export(tmp_path / "m", model, w=w)
     result = frozen(original)
     assert_same_model(result, original)
     assert ops(result)["VarHandleOp"] == 0
+
+
+def test_state_that_a_loop_or_a_generator_changes_survives_another_export(tmp_path):
+    generator, w = tf.random.Generator.from_seed(1), tf.Variable(weights(3))
+    count, words = tf.Variable(0.0), tf.Variable(["a"])
+
+    def model(x):
+        def step(i, y):
+            return i + 1, y * w + count.assign_add(1.0)
+
+        y = tf.while_loop(lambda i, _: i < 3, step, [0, x])[1]
+        return {"y": y + generator.normal([3]), "words": words.assign(words + "b")}
+
+    original = export(tmp_path / "m", model, all=[generator, w, count, words])
+    result = frozen(original)
+    assert_same_model(result, original)
+    assert ops(result)["VarHandleOp"] == 3
+    root = tf.saved_model.load(str(result))
+    tf.saved_model.save(root, str(tmp_path / "again"), root.signatures)
+    assert_same_model(tmp_path / "again", original)
 
 
 def test_tables_and_assets_keep_working(tmp_path):

@@ -105,7 +105,7 @@ class Flows:
             yield from map(list, zip(node.inputs, node.outputs))
         elif (callees := self._callees(node)) and _can_retype(node, callees):
             for callee in callees:
-                passed = passed_values(node, callee) or ()
+                passed = _passed(node, callee) or ()
                 for value, argument in zip(passed, callee.body.arguments):
                     if value is not None:
                         yield [value, argument.output]
@@ -128,7 +128,7 @@ class Flows:
         is_open = _can_retype(node, callees)
         for callee in callees:
             body = callee.body
-            passed = (is_open and passed_values(node, callee)) or [None] * len(body.arguments)
+            passed = (is_open and _passed(node, callee)) or [None] * len(body.arguments)
             unknown = [end.output for end, value in zip(body.arguments, passed) if value is None]
             if not is_open or node.op not in STRUCTURED:
                 unknown += [end.inputs[0] for end in body.results]
@@ -150,10 +150,18 @@ class Flows:
         return flow
 
 
+def _passed(node: Node, callee: Function) -> list[Value | None] | None:
+    """A batch has other sizes than its parts, but handles are passed as they are."""
+    arguments = callee.body.arguments
+    if node.op == "BatchFunction" and len(node.inputs) == len(arguments):
+        return [value if value.dtype is dtypes.RESOURCE else None for value in node.inputs]
+    return passed_values(node, callee)
+
+
 def _can_retype(node: Node, callees: list[Function]) -> bool:
     """Whether the types that a node passes to its functions may change."""
     return not node.pinned and all(
-        node.op != callee.name and passed_values(node, callee) is not None for callee in callees
+        node.op != callee.name and _passed(node, callee) is not None for callee in callees
     )
 
 
