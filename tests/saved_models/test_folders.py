@@ -70,6 +70,11 @@ def test_flags_take_inner_nodes(model, tmp_path):
     oracle.assert_same(oracle.run(graph, ["hidden:0"], {"x:0": X}), [X * W])
 
 
+def test_an_exclusion_may_name_what_freezing_removes(model):
+    result = graphfold.optimize(model, freeze=True, exclude_node="save/restore_all")
+    assert result.summary["warnings"] == []
+
+
 def test_an_excluded_variable_stays_one(model, tmp_path):
     out = optimized(model, tmp_path / "out", freeze=True, exclude_node="w")
     assert ops(out)["VarHandleOp"] == 1

@@ -3,7 +3,6 @@
 from graphfold.conversions.run import Run
 from graphfold.conversions.signatures import Interface
 from graphfold.errors import GraphfoldError
-from graphfold.formats.census import count_ops
 from graphfold.formats.checkpoint import Checkpoint
 from graphfold.formats.metagraph import MetaGraph
 from graphfold.formats.node_reader import split_port
@@ -25,7 +24,7 @@ class Freezing:
     def __init__(self, run: Run, meta: MetaGraph, checkpoint: Checkpoint | None) -> None:
         self.run, self.meta = run, meta
         self.program = program = run.source.decode(meta.graph_data)
-        run.ops_before += count_ops(program)
+        run.take_in([program])
         if run.request.checkpoint is not None and VARIABLES.isdisjoint(run.ops_before):
             raise GraphfoldError(f"--checkpoint: {run.source.label} has no variables. Drop it.")
         self.interface = interface = Interface(run, meta, program)

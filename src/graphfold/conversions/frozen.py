@@ -11,7 +11,8 @@ from graphfold.formats.checkpoint import Checkpoint, find_prefix
 from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, SAVED_MODEL
 from graphfold.formats.wire import Piece
 from graphfold.ir.graph import Node
-from graphfold.passes.handles import Flow, Flows, state_name
+from graphfold.ops.effects import state_name
+from graphfold.passes.handles import Flow, Flows
 from graphfold.passes.offload import offload_constants
 from graphfold.passes.restore import Stored
 

@@ -47,7 +47,8 @@ class OptimizedGraph(Optimized):
 
 
 def optimize_graph(run: Run) -> Optimized:
-    program = run.take_in(run.source.decode())
+    program = run.source.decode()
+    run.take_in([program])
     ends = prepare(program, run.request, run.journal)
     run.optimize(program)
     drop_recorded_shapes(program)

@@ -24,7 +24,8 @@ def keep_model(run: Run, kind: str) -> Optimized:
     source = run.source
     metas = choose_graphs(run, just_one=kind == META_GRAPH)
     run.settings.trainable = source.kind != GRAPH_DEF
-    programs = [run.take_in(source.decode(meta.graph_data)) for meta in metas]
+    programs = [source.decode(meta.graph_data) for meta in metas]
+    run.take_in(programs)
     others: saved_model.Contents = {}
     if kind == SAVED_MODEL:
         others = saved_model.copies(source, [*saved_model.ASSETS, *saved_model.METADATA])
@@ -46,7 +47,8 @@ def extract_graph(run: Run) -> Optimized:
     (meta,) = choose_graphs(run, just_one=True)
     if run.request.outputs and not run.request.signatures:
         meta.keep_signatures(())
-    program = run.take_in(run.source.decode())
+    program = run.source.decode()
+    run.take_in([program])
     interface = Interface(run, meta, program)
     interface.prepare_narrowed()
     with optional_feeds(program.graph, interface.optional):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from graphfold.errors import GraphfoldError
+from graphfold.formats.census import count_ops
 from graphfold.formats.sources import Source
 from graphfold.ir.attrs import Buffer
 from graphfold.ir.program import Program
@@ -12,6 +13,7 @@ from graphfold.options import Settings
 from graphfold.passes.ends import Ends
 from graphfold.passes.input_shapes import certain_failures
 from graphfold.passes.pipeline import check_rule_names, optimize_program
+from graphfold.passes.protect import check_exclusions
 from graphfold.request import Request
 from graphfold.rewrite.journal import Journal
 from graphfold.rewrite.loops import find_invariant_shapes
@@ -50,10 +52,11 @@ class Run:
         """Constants under this many bytes are written with every value."""
         return self.settings.max_const_size if self.settings.dense_constants else 0
 
-    def take_in(self, program: Program) -> Program:
-        """Note a program of the model, as it was read."""
-        self.ops_before += program.op_counts()
-        return program
+    def take_in(self, programs: list[Program]) -> None:
+        """Note the model's programs, as they were read."""
+        check_exclusions(programs, self.settings, self.journal)
+        for program in programs:
+            self.ops_before += count_ops(program)
 
     def optimize(self, program: Program, data: Buffer | None = None) -> None:
         """Optimize a program whose ends have been prepared. `data` is the GraphDef it came from."""

@@ -51,7 +51,7 @@ def _fold_settings(job: Job) -> Settings:
     settings.exclude_ops = arguments.every("exclude_op")
     settings.exclude_nodes = arguments.every("exclude_node")
     try:
-        protect.check_exclusions(job.program, settings, job.journal)
+        protect.check_exclusions([job.program], settings, job.journal)
     except GraphfoldError as error:  # One recipe may serve models with other custom ops.
         job.journal.warn(str(error))
     return settings

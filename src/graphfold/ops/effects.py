@@ -81,9 +81,12 @@ def _effect_of_op(op: str) -> Effect:
     return Effect.DISTINCT if "seed" in signature.kinds or "Dataset" in op else Effect.PURE
 
 
-def state_name(variable: Node) -> bytes:
-    """Variable nodes with the same name are one variable."""
-    return variable.attrs.get("shared_name") or variable.name.encode()
+StateName = tuple[bytes, bytes]
+
+
+def state_name(node: Node) -> StateName:
+    """Nodes with the same such name stand for one variable or table."""
+    return node.attrs.get("container") or b"", node.attrs.get("shared_name") or node.name.encode()
 
 
 def _is_handed_on(variable: Node) -> bool:
@@ -100,7 +103,7 @@ class Effects:
         self.assigns_refs = self.assigns_resources = self.any_visible = False
         functions = program.reachable_functions()
         bodies = {function: function.body.graph.nodes for function in functions}
-        self._assigned: set[bytes] = set()
+        self._assigned: set[StateName] = set()
         for nodes in (program.graph.nodes, *bodies.values()):
             for node in nodes:
                 if _effect_of_op(node.op) is Effect.VISIBLE:

@@ -8,7 +8,7 @@ from graphfold.ir.attrs import NO_ATTRS, Attrs, FunctionRef, ShapeAttr
 from graphfold.ir.graph import Graph, Node, Value, ancestors, typed_attrs
 from graphfold.ir.program import FUNCTION_ENDS, Body, Function, Program, copy_nodes
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import STRUCTURED
+from graphfold.ops.effects import STRUCTURED, state_name
 from graphfold.passes.calls import CallGraph, anchor
 from graphfold.passes.handles import (
     INITIALIZED_CHECKS,
@@ -17,7 +17,6 @@ from graphfold.passes.handles import (
     Flows,
     is_handle,
     running_graphs,
-    state_name,
 )
 from graphfold.rewrite.journal import Journal
 

@@ -16,7 +16,7 @@ from graphfold.ir.graph import (
     Value,
 )
 from graphfold.ir.program import FUNCTION_ENDS, Function, Program
-from graphfold.ops.effects import STRUCTURED, WHILES
+from graphfold.ops.effects import STRUCTURED, WHILES, StateName, state_name
 from graphfold.rewrite.callees import fits, passed_values
 
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
@@ -25,13 +25,6 @@ READS = INITIALIZED_CHECKS | {
     *("ReadVariableOp", "ResourceGather", "ResourceGatherNd", "VariableShape", "DisableCopyOnRead")
 }
 _FORWARDING = SWITCHES | MERGES | ENTERS | EXITS | BACK_EDGES | {"Identity", "RefIdentity"}
-
-StateName = tuple[bytes, bytes]
-
-
-def state_name(node: Node) -> StateName:
-    """Nodes with the same such name stand for one variable or table."""
-    return node.attrs.get("container") or b"", node.attrs.get("shared_name") or node.name.encode()
 
 
 def is_variable(node: Node) -> bool:

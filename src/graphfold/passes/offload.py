@@ -3,7 +3,7 @@
 from graphfold.ir.attrs import Attrs, ShapeAttr
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
-from graphfold.passes.handles import state_name
+from graphfold.ops.effects import state_name
 from graphfold.passes.restore import Restorer, Stored
 
 _STATEFUL = {"PartitionedCall": "StatefulPartitionedCall"}

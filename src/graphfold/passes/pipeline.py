@@ -46,7 +46,6 @@ def check_rule_names(names: tuple[str, ...]) -> None:
 
 def optimize_program(program: Program, settings: Settings, journal: Journal) -> None:
     """Optimize for the nodes that are `kept` and the functions that are `pinned`."""
-    protect.check_exclusions(program, settings, journal)
     journal.unneeded += program.graph.prune()
     context = Context(program, settings, journal)
     protect.pin_nodes(program.graph, settings)

@@ -14,11 +14,11 @@ from graphfold.rewrite.journal import Journal
 _QUANTIZATION = ("FakeQuant", "QuantizeAndDequantize")
 
 
-def check_exclusions(program: Program, settings: Settings, journal: Journal) -> None:
+def check_exclusions(programs: list[Program], settings: Settings, journal: Journal) -> None:
     """A mistyped exclusion would silently protect nothing."""
     if not settings.exclude_ops and not settings.exclude_nodes:
         return
-    nodes = [node for graph in program.graphs() for node in graph]
+    nodes = [node for program in programs for graph in program.graphs() for node in graph]
     ops, names = {node.op for node in nodes}, [node.name for node in nodes]
     for pattern in settings.exclude_ops:
         known = [*ops] if signature_of(pattern) else [*sorted(ops), *standard_ops()]

@@ -11,16 +11,9 @@ from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import Graph, Node, Value, ancestors, redirect
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import CALLS
+from graphfold.ops.effects import CALLS, StateName, state_name
 from graphfold.passes.freeze import ASSIGNMENTS
-from graphfold.passes.handles import (
-    READS,
-    StateName,
-    is_handle,
-    is_variable,
-    running_graphs,
-    state_name,
-)
+from graphfold.passes.handles import READS, is_handle, is_variable, running_graphs
 from graphfold.passes.inline import inline
 from graphfold.passes.input_shapes import spell_shape
 from graphfold.rewrite.analysis import shape_attr

@@ -9,7 +9,8 @@ from graphfold.inspection.model import Model
 from graphfold.ir.dims import is_static
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
-from graphfold.passes.handles import is_variable, state_name
+from graphfold.ops.effects import state_name
+from graphfold.passes.handles import is_variable
 from graphfold.report.data import Report, ranked
 from graphfold.report.fates import Fates
 from graphfold.rewrite.analysis import shape_attr
