@@ -21,7 +21,7 @@ FAULTS = {
     "negated_comparison": ("test.inputs[0].dtype.is_integer", "True"),
     "rejoin_split": ("_axis(node, axes[0]) == _axis(node, axes[1])", "True"),
     "assertion_holds": ("condition.is_all(True)", "True"),
-    "implied_gates": ("implies(others, value.needs)", "True"),
+    "shape_of_source": ("len(shaped) != 1", "not shaped"),
     "pad_into_convolution": ("_pairs(amounts) != wanted", "False"),
     "affine_into_weights": (" if is_first else None", ""),
 }

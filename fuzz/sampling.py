@@ -6,12 +6,19 @@ from rules.builder import Builder
 from rules.notation import Case
 from rules.running import USUAL_SIZES, values
 from tensorflow.python.eager import context, execute
+from tensorflow.python.framework import op_def_registry
 
 _LARGEST = 400
 # One side of each branch, one iteration of each loop and a variable's first value will do.
 _HANDS_ON = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Ref", "Assign", "ReadVariable")
 _SAMPLED_ELSEWHERE = ("Placeholder", "VariableV2", "VarHandleOp")
 _CALLS = ("Call", "If", "Case", "While")
+
+
+def _type_defaults(op):
+    """Eager execution does not fill these in."""
+    attrs = op_def_registry.get(op).attr
+    return {attr.name: attr.default_value.type for attr in attrs if attr.default_value.type}
 
 
 class _Sampler(Builder):
@@ -24,6 +31,7 @@ class _Sampler(Builder):
         elif op.startswith(_HANDS_ON):
             samples = [inputs[0].sample, tf.constant(0) if op == "Merge" else inputs[0].sample]
         else:
+            attrs = _type_defaults(op) | attrs
             flat = [getattr(v, "as_datatype_enum", v) for pair in attrs.items() for v in pair]
             operands = [tensor.sample for tensor in inputs]
             run = execute.quick_execute

@@ -12,6 +12,7 @@ from rules.notation import Case
 from rules.running import Session, trials
 
 import graphfold
+import graphfold.passes.pipeline  # Registers the rules and the steps.
 
 LEVELS = ("exact", "default", "fast")
 

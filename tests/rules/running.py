@@ -19,8 +19,9 @@ _CONFIG.graph_options.rewrite_options.disable_meta_optimizer = True
 _CONFIG.graph_options.optimizer_options.opt_level = config_pb2.OptimizerOptions.L0
 USUAL_SIZES = {"n": 2, "m": 4, "b": 2}
 _EMPTY_SIZES = [{"n": 0, "m": 2, "b": 1}, {"n": 2, "m": 0, "b": 2}, {"n": 0, "m": 0, "b": 0}]
+_PREDICATES = {0: True, 1: False}  # In these trials all agree; in the others they are random.
 _PLAIN = [-2, -1, -0.5, 0, 0.5, 1, 1.5, 3, 7]
-_ODD = [0.0, -0.0, 1, -1, np.nan, np.inf, -np.inf, 1e4, 1e-4, 2.5]
+_ODD = [0.0, -0.0, 1, -2.5, np.nan, np.inf, -np.inf, 1e4, 1e-4]
 
 
 class Trial(NamedTuple):
@@ -100,8 +101,8 @@ def values(dtype, shape, random, kind="random"):
         return array
     if kind == "random":
         return np.asarray(random.normal(0, 2, shape)).astype(dtype.as_numpy_dtype)
-    drawn = random.choice(_PLAIN if kind == "plain" else _ODD, shape)
-    return np.asarray(drawn).astype(dtype.as_numpy_dtype)
+    drawn = np.resize(random.permutation(_PLAIN if kind == "plain" else _ODD), shape)
+    return drawn.astype(dtype.as_numpy_dtype)
 
 
 def trials(case, session, random):
@@ -118,8 +119,8 @@ def trials(case, session, random):
         feeds = {}
         for name, (dtype, shape) in case.placeholders.items():
             feeds[name] = values(dtype, [sizes.get(size, size) for size in shape], random, kind)
-            if number == 1 and dtype == tf.bool and not shape:  # Take the other branch too.
-                feeds[name] = np.asarray(~found[0].feeds[name])
+            if dtype == tf.bool and not shape and number in _PREDICATES:
+                feeds[name] = np.asarray(_PREDICATES[number])
         if case.cuts:
             usual = session.outcome(case, Trial(feeds, case.cuts))
             if isinstance(usual, Exception):

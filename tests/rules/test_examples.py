@@ -10,7 +10,6 @@ from rules.notation import Case
 from rules.rendering import render
 from rules.variants import variants
 
-import graphfold.passes.pipeline  # noqa: F401 (registers the rules and the steps)
 from graphfold.rewrite.registry import RULES, STEPS
 
 POSITIVE = [example for example in EXAMPLES if example.after not in ("stays", "holds")]

@@ -39,6 +39,8 @@ def cut_at(graph: Graph, values: Iterable[Value]) -> list[Value]:
     for node, ports in by_node.items():
         if len(node.outputs) == 1:
             _become_placeholder(node)
+        elif _is_cut_already(node, ports):
+            node.pinned = True
         else:
             _cut_ports(graph, node, ports)
     for value in fed:
@@ -74,6 +76,18 @@ def _check_feedable(graph: Graph, values: list[Value]) -> None:
             )
 
 
+def _slot_name(value: Value) -> str:
+    return f"{value.node.name}/port_{value.port}"
+
+
+def _is_cut_already(node: Node, fed: list[Value]) -> bool:
+    """Whether a node is what `_cut_ports` left in an earlier run."""
+    return node.op == "IdentityN" and all(
+        slot.op in PLACEHOLDERS and slot.node.name == _slot_name(value)
+        for slot, value in [(node.inputs[value.port], value) for value in fed]
+    )
+
+
 def _cut_ports(graph: Graph, node: Node, fed: list[Value]) -> None:
     """A placeholder has one port, so an `IdentityN` of placeholders takes the node's name.
 
@@ -100,7 +114,7 @@ def _cut_ports(graph: Graph, node: Node, fed: list[Value]) -> None:
 
     slots = []
     for value in node.outputs[: max(value.port for value in fed + fetched) + 1]:
-        name, twin = f"{node.name}/port_{value.port}", original.outputs[value.port]
+        name, twin = _slot_name(value), original.outputs[value.port]
         dtype = dtypes.FLOAT32 if value.dtype is dtypes.UNKNOWN else value.dtype
         if value in fetched:
             slots.append(twin)
@@ -138,7 +152,7 @@ def pin_value(graph: Graph, value: Value, given: Any) -> None:
     elif value.kept:
         raise GraphfoldError(f"--set: {value.name!r} is also an output. Drop it from --outputs.")
     else:
-        redirect(value, graph.add_constant(f"{node.name}/port_{value.port}", tensor).output)
+        redirect(value, graph.add_constant(_slot_name(value), tensor).output)
 
 
 def _as_tensor(value: Value, given: Any) -> Tensor:

@@ -41,6 +41,8 @@ def inline_calls(calls: CallGraph, context: Context) -> set[Graph]:
                 journal.record(node.name, node.op, "inline_calls", "inlined")
                 inline(node, function, graph)
                 edited.add(graph)
+    for graph in edited:
+        graph.prune()  # Of the arguments that nothing reads.
     return edited
 
 

@@ -6,10 +6,11 @@ and every side effect upstream of it is among them. So a control edge means some
 brings a bit that the node's other inputs do not, and an edit is safe if it loses no bit.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 
+from graphfold.errors import Refusal
 from graphfold.ir import dtypes
-from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node
+from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.program import ARGUMENT
 from graphfold.ops.effects import Effect, Effects
 from graphfold.ops.registry import KERNELS
@@ -147,3 +148,43 @@ class Needs:
                 return common
         visible = self.effects.any_visible if is_loop else bool(needs & self.visible)
         return common | self._bit(node, True, visible)
+
+    def lost(self, node: Node, leaves: Sequence[Value]) -> list[Value | Node]:
+        """What must still be waited for once `node` gives way to something that reads `leaves`."""
+        if not node.needs and not node.controls and node.op not in MERGES:
+            return []
+        if node.op in ENTERS:  # Only its twin replaces it, and no edge may lead into a frame.
+            return []
+        have = 0
+        for leaf in leaves:
+            have |= leaf.needs
+        read = set(leaves)
+        dropped = [value for value in node.inputs if value not in read]
+        if node.op in MERGES:
+            return self._effects_behind([*dropped, *node.controls], have)
+        found: list[Value | Node] = []
+        sources: list[Value | Node] = [*node.controls, *dropped]
+        for source in sources:
+            if not implies(have, source.needs):
+                have |= source.needs
+                found.append(source)
+        return found
+
+    def _effects_behind(self, dropped: list[Value | Node], have: int) -> list[Value | Node]:
+        """The side effects that run only because a Merge has these inputs, dead or not."""
+        found: list[Value | Node] = []
+        seen = set(dropped)
+        for source in dropped:
+            if implies(have, source.needs & self.visible):
+                continue
+            if source.needs & DEAD:
+                node = source if isinstance(source, Node) else source.node
+                behind: list[Value | Node] = [*node.inputs, *node.controls]
+                behind = [other for other in behind if other not in seen]
+                seen.update(behind)
+                dropped += behind
+            elif implies(have, source.needs & self.gates):
+                found.append(source)
+            else:
+                raise Refusal("a side effect in another branch runs only because of this Merge")
+        return found

@@ -15,7 +15,7 @@ from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.inference import infer
 from graphfold.options import Math
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.needs import DEAD, IN_LOOP, UNTRACKED, Needs, copies, implies
+from graphfold.rewrite.needs import IN_LOOP, UNTRACKED, Needs, copies, implies
 from graphfold.rewrite.registry import New, Operand, Replacement
 
 # Control edges are moved only in bundles this small, so that a chain cannot pile them up.
@@ -72,7 +72,7 @@ class Rewriter:
         if self.context.effects.assigns_refs and any(leaf.volatile for leaf in leaves):
             replacement = _with_volatile_inputs(node, replacement, leaves)
         if node.op in MERGES:
-            self._lost_controls(node, leaves)  # It may refuse.
+            self.needs.lost(node, leaves)  # It may refuse.
         if isinstance(replacement, New) and replacement.like is not node:
             _check_other_outputs(node, replacement)
         if tensors:
@@ -158,14 +158,14 @@ class Rewriter:
             stands_in = is_whole and old.port <= last_kept
             if operand is None or not (old.uses or stands_in):
                 continue
-            controls = self._lost_controls(node, _contents([operand])[0])
+            lost = self.needs.lost(node, _contents([operand])[0])
             if isinstance(operand, Tensor):
-                controls += self._chosen_anchors(node, operands)
-                operand, controls = self._add_constant(node, node.name, operand, controls), []
+                controls = self._anchors(lost) + self._chosen_anchors(node, operands)
+                operand, lost = self._add_constant(node, node.name, operand, controls), []
             elif isinstance(operand, New):
-                operand, controls = self._build(node, operand, controls, built), []
+                operand, lost = self._build(node, operand, self._anchors(lost), built), []
             values += [operand] * stands_in
-            if old.uses and self._redirect(old, operand, controls):
+            if old.uses and self._redirect(old, operand, lost):
                 outcome = outcome or f"= {operand.name}"
         if is_whole and not node.is_read() and (node.kept or node.waiters):
             outcome = self._stand_in(node, operands, values) or outcome
@@ -173,20 +173,19 @@ class Rewriter:
             self.release([node])
         return outcome
 
-    def _redirect(self, old: Value, new: Value, controls: list[Node]) -> bool:
+    def _redirect(self, old: Value, new: Value, lost: list[Value | Node]) -> bool:
         node, readers = old.node, old.readers
         # A Merge ignores a dead control edge, and a function's result cannot have one.
-        if controls and (
-            len(controls) * len(readers) > MOST_MOVED_EDGES
+        if lost and (
+            len(lost) * len(readers) > MOST_MOVED_EDGES
             or any(reader.op in MERGES or reader.op == RESULT for reader in readers)
         ):
             op = "RefIdentity" if old.is_ref else "Identity"
             if node.op in (op, "IdentityN"):
                 return False
-            new, controls = (
-                self._adopt(self.graph.add(node.name, op, [new]), node, controls, node),
-                [],
-            )
+            carrier = self.graph.add(node.name, op, [new])
+            new, lost = self._adopt(carrier, node, self._anchors(lost), node), []
+        controls = self._anchors(lost)
         for reader, index in list(old.uses):
             reader.set_input(index, new)
             reader.stale = True
@@ -223,44 +222,11 @@ class Rewriter:
 
     def _lost_controls(self, node: Node, leaves: Sequence[Value]) -> list[Node]:
         """What the replacement must wait for, given that it reads `leaves`."""
-        if not node.needs and not node.controls and node.op not in MERGES:
-            return []
-        if node.op in ENTERS:  # Only its twin replaces it, and no edge may lead into a frame.
-            return []
-        have = 0
-        for leaf in leaves:
-            have |= leaf.needs
-        read = set(leaves)
-        dropped = [value for value in node.inputs if value not in read]
-        if node.op in MERGES:
-            return self._effects_behind([*dropped, *node.controls], have)
-        controls = []
-        sources: list[Value | Node] = [*node.controls, *dropped]
-        for source in sources:
-            if not implies(have, source.needs):
-                have |= source.needs
-                controls.append(source if isinstance(source, Node) else self._anchor(source))
-        return controls
+        return self._anchors(self.needs.lost(node, leaves))
 
-    def _effects_behind(self, dropped: list[Value | Node], have: int) -> list[Node]:
-        """The side effects that run only because a Merge has these inputs, dead or not."""
-        visible, gates = self.needs.visible, self.needs.gates
-        found: list[Value | Node] = []
-        seen = set(dropped)
-        for source in dropped:
-            if implies(have, source.needs & visible):
-                continue
-            if source.needs & DEAD:
-                node = source if isinstance(source, Node) else source.node
-                behind: list[Value | Node] = [*node.inputs, *node.controls]
-                behind = [other for other in behind if other not in seen]
-                seen.update(behind)
-                dropped += behind
-            elif implies(have, source.needs & gates):
-                found.append(source)
-            else:
-                raise Refusal("a side effect in another branch runs only because of this Merge")
-        return [source if isinstance(source, Node) else self._anchor(source) for source in found]
+    def _anchors(self, sources: list[Value | Node]) -> list[Node]:
+        """Only for an edit that is sure to be made: one left unused would wake its neighbours."""
+        return [source if isinstance(source, Node) else self._anchor(source) for source in sources]
 
     def _anchor(self, value: Value) -> Node:
         """A node to wait for in place of reading `value`. A Switch has two sides."""
@@ -301,6 +267,8 @@ class Rewriter:
             have, idle = 0, []
             for value in node.inputs:
                 have |= value.needs
+            if node.attrs.get("_lower_using_switch_merge"):  # Then an input gates only a part.
+                have &= ~self.needs.gates
             # A later node may imply an earlier one, but not the other way round.
             for other in sorted(node.controls, key=lambda other: -other.needs.bit_count()):
                 if implies(have, other.needs) or (

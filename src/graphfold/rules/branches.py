@@ -3,7 +3,7 @@
 from graphfold.ir import dtypes
 from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import CASES, IFS
+from graphfold.ops.effects import CASES, IFS, STRUCTURED
 from graphfold.options import Math
 from graphfold.rewrite.needs import DEAD, IN_LOOP, implies
 from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
@@ -49,6 +49,8 @@ def _chosen(merge: Node, index: int) -> Replacement:
 def implied_gates(node: Node) -> Replacement:
     """An input needs no `Switch`, `Enter` or control edge where another input gates the node."""
     if not node.needs or node.op in MERGES or not 0 < len(node.inputs) <= _MOST_INPUTS:
+        return None
+    if node.op in STRUCTURED:  # Once TensorFlow takes it apart, an input gates only a part.
         return None
     # Constants go first: what gates them is the likelier to have no other use.
     for index, value in sorted(enumerate(node.inputs), key=lambda pair: pair[1].const is None):

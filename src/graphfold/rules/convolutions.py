@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from graphfold.ir.dims import Dim
+from graphfold.ir.dims import Dim, is_static
 from graphfold.ir.graph import Node
 from graphfold.options import Math
 from graphfold.rewrite.registry import New, Replacement, rule
@@ -68,12 +68,15 @@ def dilate_convolution(node: Node) -> Replacement:
     window = _window(convolution)
     if not (rates and pads and crops and window) or len(rates) != 2:
         return None
-    # TensorFlow will not load a convolution whose window is known to exceed its input.
-    if rates != node.inputs[1].ints() or 0 in (node.output.shape or ())[1:]:
+    if rates != node.inputs[1].ints():
         return None
     net = _pairs([pad - crop for pad, crop in zip(pads, crops)])
     same = [_same_padding(0, (size - 1) * rate + 1, 1) for size, rate in zip(window, rates)]
     if net not in (same, [(0, 0)] * 2):
+        return None
+    # The crops may leave nothing, but TensorFlow will not load a window that exceeds its input.
+    sizes = node.output.shape and node.output.shape[1:3]
+    if net != same and any(crops) and not (is_static(sizes) and 0 not in sizes):
         return None
     return New.copy(
         convolution,
