@@ -42,13 +42,23 @@ def planted(name):
         RULES[name] = rule
 
 
-def first_failure(seeds):
+def _first_failure(seeds):
     with contextlib.closing(Campaign()) as campaign:
         for seed in seeds:
             source = campaign.graph(seed)
             if source and (failure := campaign.judge(source).failure):
                 return seed, *campaign.shrunk(source, failure)
     return None
+
+
+def _catch(name, seeds):
+    """The first graph that fails with the planted fault, and not without it."""
+    while True:
+        with planted(name):
+            found = _first_failure(seeds)
+        with contextlib.closing(Campaign()) as campaign:
+            if found is None or not campaign.judge(found[1]).failure:
+                return found
 
 
 def main():
@@ -59,13 +69,10 @@ def main():
     options = parser.parse_args()
     missed = []
     for name in options.rules:
-        with planted(name):
-            found = first_failure(range(options.seed, options.seed + options.graphs))
-        # A graph that also fails without the planted fault shows nothing about it.
-        with contextlib.closing(Campaign()) as campaign:
-            if found is None or campaign.judge(found[1]).failure:
-                missed.append(name)
-                continue
+        found = _catch(name, iter(range(options.seed, options.seed + options.graphs)))
+        if found is None:
+            missed.append(name)
+            continue
         seed, source, failure = found
         way, level, _ = failure.args
         print(f"# {name}: {way} at --math {level}, in graph {seed - options.seed + 1}")

@@ -11,9 +11,11 @@ from graphfold.errors import GraphfoldError, did_you_mean
 from graphfold.ir.graph import Graph
 from graphfold.ir.program import Program
 from graphfold.ops.effects import Effects
-from graphfold.options import Settings
+from graphfold.ops.inference import infer_stale
+from graphfold.options import Math, Settings
 from graphfold.passes import finish, inline, protect, specialize, trim
 from graphfold.passes.calls import CallGraph
+from graphfold.rewrite.callees import declare
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.driver import rewrite
 from graphfold.rewrite.journal import Journal
@@ -56,10 +58,10 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
             protect.pin_nodes(function.body.graph, settings)
             function.body.graph.prune()
             pending.add(function.body.graph)
-    if context.effects.assigns_resources:
-        for node in program.graph:
-            if node.op == "VarHandleOp" and node.outputs:  # An assignment may resize it.
-                node.output.declared = None
+    handles = [node.output for node in program.graph if node.op == "VarHandleOp" and node.outputs]
+    resizable = {handle: handle.declared for handle in handles if context.effects.assigns_resources}
+    for handle in resizable:
+        handle.declared = None
     for _ in range(_MOST_ROUNDS):
         edits = len(journal.edits)
         pending = _round(context, pending)
@@ -70,6 +72,9 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
         trim.unused_functions(context)
     if settings.runs("name_outputs"):
         finish.name_outputs(program.graph, journal)
+    # As it loads a graph, TensorFlow does trust the shapes of variables.
+    if declare(list(resizable), list(resizable.values())):
+        infer_stale(program.graph.sort(), settings.math is Math.EXACT)
     for graph in [program.graph, *(f.body.graph for f in program.reachable_functions())]:
         finish.hide_failures(graph)
 

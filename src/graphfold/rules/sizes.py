@@ -25,7 +25,8 @@ _BROADCASTING = (
 def constant_reshape_target(node: Node) -> Replacement:
     """A computed target with one unknown size becomes a constant with one -1."""
     data, target = node.inputs
-    constant = constant_target(node.output) if target.const is None else None
+    is_computed = target.const is None and target.op != "Const"  # An excluded one has no `const`.
+    constant = constant_target(node.output) if is_computed else None
     return None if constant is None else New.copy(node, data, constant)
 
 
