@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint docs fuzz dev
+.PHONY: demo test lint docs fuzz fuzz-parsers dev
 
 demo: $(VENV)/installed
 	mkdir -p build
@@ -21,7 +21,13 @@ docs: $(VENV)/installed
 	$(BIN)/python scripts/list_rules.py > docs/rules.md
 
 fuzz: dev
-	$(BIN)/python fuzz/graphs.py
+	$(BIN)/python fuzz/graphs.py --graphs 20000
+
+fuzz-parsers: dev
+	$(BIN)/pip install --quiet atheris
+	for parser in graph tensor checkpoint strings; do \
+		$(BIN)/python fuzz/parsers.py $$parser -max_total_time=600 || exit 1; \
+	done
 
 dev: $(VENV)/installed-dev
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from graphfold import GraphfoldError
-from graphfold.formats import sources, tensors, wire
+from graphfold.formats import sources, table, tensors, wire
 from graphfold.formats.checkpoint import Checkpoint
 
 PARSERS = runpy.run_path(str(Path(__file__).parents[1] / "fuzz" / "parsers.py"))
@@ -32,6 +32,16 @@ def test_the_checkpoint_seeds_are_valid(tmp_path):
         (tmp_path / f"{number}.data-00000-of-00001").write_bytes(PARSERS["SHARD"])
         saved = Checkpoint(str(tmp_path / str(number)))
         assert saved.tensor(saved.key_of("variable")).array().tolist() == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_a_part_of_another_type_than_its_tensor_is_our_error(tmp_path):
+    entries = table.decode(PARSERS["sealed"](PARSERS["checkpoint_seeds"]()[-1]))
+    part = next(key for key in entries if key.startswith(b"\0w"))
+    entries[part] += wire.number_field(1, 3)
+    (tmp_path / "saved.index").write_bytes(table.encode(entries))
+    (tmp_path / "saved.data-00000-of-00001").write_bytes(PARSERS["SHARD"])
+    with pytest.raises(GraphfoldError, match="another type"):
+        Checkpoint(str(tmp_path / "saved")).tensor("w").stored()
 
 
 @pytest.mark.parametrize("length", [11, 30_000])

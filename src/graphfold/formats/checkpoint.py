@@ -161,6 +161,8 @@ class Checkpoint:
             stored = self._entries.get(_slice_key(key, extents))
             if stored is None or not len(extents) == len(region) == len(stored.shape.dim):
                 raise self._damaged(f"a part of {key!r} is missing")
+            if stored.dtype != entry.dtype:
+                raise self._damaged(f"a part of {key!r} has another type than the whole")
             held = [(start, size) for (start, _), size in zip(extents, _shape(stored))]
             if held == region:
                 return self._read(key, stored)
