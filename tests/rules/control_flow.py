@@ -1,5 +1,7 @@
 """Conditionals, loops and calls for the notation. Their bodies are Python functions."""
 
+import copy
+
 import tensorflow as tf
 from rules.builder import Scope, Tensor
 
@@ -53,7 +55,7 @@ class ControlFlow:
         with builder.inside(Scope(outer, bring_in)) as scope:
             scope.pivot = builder.op("Identity", predicate)
             results = self._results(body)
-        return [Tensor(t.node, t.name, t.dtype, outer, t.is_ref) for t in results]
+        return [_moved(copy.copy(result), outer) for result in results]
 
     def loop(self, count, body, *starts):
         """A loop of `Enter` and `Exit` that applies `body` to its variables `count` times."""

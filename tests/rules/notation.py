@@ -121,9 +121,9 @@ class Case:
         with self.builder.inside(self.builder.top):
             value = self.builder.tensor(literal, dtype and dtype.dtype)
             made = self.builder.op("VariableV2", dtype=value.dtype, shape=np.shape(literal))
+            made.sample = value.sample
             self.initializers.append(self.builder.op("Assign", made, value).node.name)
         self.states.append(made.name)
-        made.sample = value.sample
         return made
 
     def resource(self, literal, dtype=None, **attrs):
