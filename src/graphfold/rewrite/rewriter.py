@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from graphfold.errors import Refusal
 from graphfold.ir.attrs import NO_ATTRS, Attrs
 from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Graph, Node, Value, typed_attrs
-from graphfold.ir.program import RESULT
+from graphfold.ir.program import ARGUMENT, CONTROL_RESULT, RESULT
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.inference import infer
@@ -263,6 +263,8 @@ class Rewriter:
         """Remove the control edges that say nothing that the node's other inputs do not."""
         if node.op in MERGES or node.op == "ControlTrigger":
             idle = [other for other in node.controls if not other.needs]
+        elif node.op == CONTROL_RESULT and any(other.op == ARGUMENT for other in node.controls):
+            idle = [other for other in node.controls if other.op == ARGUMENT]  # It does not run.
         else:
             have, idle = 0, []
             for value in node.inputs:
