@@ -64,7 +64,7 @@ def compare(model, out, options):
             their_runs.append(measure(theirs, out, options.limit, poll=0.01))
             their_ops = working_ops(out)
     if options.settle:
-        measure([*theirs, "10"], out, math.inf, poll=0.1)
+        measure([*theirs, "--settle"], out, math.inf, poll=0.1)
         their_ops = working_ops(out)
     (our_time, _), (their_time, _) = min(our_runs), min(their_runs)
     memory = [f"{max(peak for _, peak in runs):,.0f} MB" for runs in (our_runs, their_runs)]

@@ -1,6 +1,6 @@
 """Optimize a binary GraphDef with TensorFlow's Grappler, as strongly as stays portable.
 
-Usage: grappler.py MODEL.pb OUT.pb OUTPUT,OUTPUT [MOST_ROUNDS]
+Usage: grappler.py MODEL.pb OUT.pb OUTPUT,OUTPUT [--settle]
 """
 
 import sys
@@ -10,6 +10,8 @@ from pathlib import Path
 import tensorflow as tf
 from tensorflow.core.protobuf.rewriter_config_pb2 import RewriterConfig
 from tensorflow.python.grappler import tf_optimizer
+
+ROUNDS_TO_SETTLE = 10
 
 
 def configuration():
@@ -40,16 +42,21 @@ def configuration():
     )
 
 
-def main(model, out, outputs, most_rounds="1"):
-    graph = tf.compat.v1.GraphDef.FromString(Path(model).read_bytes())
-    fetched = {"node_list": {"value": [name.partition(":")[0] for name in outputs.split(",")]}}
+def optimize(graph, outputs, most_rounds):
+    fetched = {"node_list": {"value": [name.partition(":")[0] for name in outputs]}}
     counts = None
-    for _ in range(int(most_rounds)):
+    for _ in range(most_rounds):
         before, counts = counts, Counter(node.op for node in graph.node)
         if counts == before:
             break
         item = tf.compat.v1.MetaGraphDef(graph_def=graph, collection_def={"train_op": fetched})
         graph = tf_optimizer.OptimizeGraph(configuration(), item)
+    return graph
+
+
+def main(model, out, outputs, *flags):
+    graph = tf.compat.v1.GraphDef.FromString(Path(model).read_bytes())
+    graph = optimize(graph, outputs.split(","), ROUNDS_TO_SETTLE if "--settle" in flags else 1)
     Path(out).write_bytes(graph.SerializeToString())
 
 

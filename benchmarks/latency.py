@@ -1,7 +1,7 @@
-"""Compare the latency of frozen GraphDefs before and after graphfold.
+"""Compare the latency of frozen GraphDefs with that of graphfold's and Grappler's results.
 
-Original and result run in turn, in default TensorFlow sessions on one thread. An unknown batch
-size is 1, and any other unknown size is 128.
+The three run in turn, in default TensorFlow sessions on one thread. An unknown batch size is 1,
+and any other unknown size is 128.
 """
 
 import argparse
@@ -14,6 +14,7 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 
 import numpy as np
 import tensorflow as tf
+from grappler import ROUNDS_TO_SETTLE, optimize
 
 import graphfold
 
@@ -42,24 +43,33 @@ def feed(end, random):
     return random.uniform(0, 2, shape).astype(end["dtype"])
 
 
+def latencies(model, runs):
+    """The original's milliseconds, and the median ratio of each result's time to it."""
+    original = tf.compat.v1.GraphDef.FromString(model.read_bytes())
+    result = graphfold.optimize(original)
+    outputs = [end["name"] for end in result.report["outputs"]]
+    random = np.random.default_rng(0)
+    feeds = {end["name"]: feed(end, random) for end in result.report["inputs"]}
+    graphs = original, result.graph, optimize(original, outputs, ROUNDS_TO_SETTLE)
+    runners = [runner(graph, outputs, feeds) for graph in graphs]
+    times = np.array([[run() for run in runners] for _ in range(WARM_UP_RUNS + runs)])
+    before, after = times[WARM_UP_RUNS:, :1], times[WARM_UP_RUNS:, 1:]
+    return 1000 * np.median(before), np.median(after / before, axis=0)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
     parser.add_argument("--runs", type=int, default=100)
     options = parser.parse_args()
-    print("| Model | Original | Result | Ratio |\n| --- | ---: | ---: | ---: |")
-    ratios, random = [], np.random.default_rng(0)
+    print("| Model | Original | graphfold | Grappler |\n| --- | ---: | ---: | ---: |")
+    ratios = []
     for model in options.models:
-        original = tf.compat.v1.GraphDef.FromString(model.read_bytes())
-        result = graphfold.optimize(original)
-        outputs = [end["name"] for end in result.report["outputs"]]
-        feeds = {end["name"]: feed(end, random) for end in result.report["inputs"]}
-        before, after = (runner(graph, outputs, feeds) for graph in (original, result.graph))
-        pairs = [(before(), after()) for _ in range(WARM_UP_RUNS + options.runs)][WARM_UP_RUNS:]
-        ratios.append(statistics.median(new / old for old, new in pairs))
-        old, new = (1000 * statistics.median(times) for times in zip(*pairs))
-        print(f"| {model.stem} | {old:.1f} ms | {new:.1f} ms | {ratios[-1]:.2f} |", flush=True)
-    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.3f}")
+        milliseconds, (ours, theirs) = latencies(model, options.runs)
+        ratios.append((ours, theirs))
+        print(f"| {model.stem} | {milliseconds:.1f} ms | {ours:.2f} | {theirs:.2f} |", flush=True)
+    ours, theirs = map(statistics.geometric_mean, zip(*ratios))
+    print(f"| Geometric mean | | {ours:.3f} | {theirs:.3f} |")
 
 
 if __name__ == "__main__":
