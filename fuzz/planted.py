@@ -65,7 +65,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rules", nargs="*", default=list(FAULTS), help=", ".join(FAULTS))
     parser.add_argument("--seed", type=int, default=0, help="the first seed")
-    parser.add_argument("--graphs", type=int, default=5000, help="give up after this many")
+    parser.add_argument("--graphs", type=int, default=20000, help="give up after this many")
     options = parser.parse_args()
     missed = []
     for name in options.rules:

@@ -192,7 +192,9 @@ class Case:
     @_marks
     def fed(self, tensor):
         is_named = tensor.name in (*self.placeholders, *self.cuts, *self.outputs)
-        if self._is_outside(tensor) and not is_named and not tensor.is_ref:
+        # TensorFlow ignores what is fed to the output of an op that it lowers.
+        is_lowered = "_lower_using_switch_merge" in tensor.node.attr
+        if self._is_outside(tensor) and not (is_named or is_lowered or tensor.is_ref):
             # TensorFlow still runs a fed node that is waited for, but a cut removes it.
             if not any(f"^{tensor.node.name}" in node.input for node in self.graph_def.node):
                 self.cuts.append(tensor.name)

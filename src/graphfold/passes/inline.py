@@ -52,10 +52,11 @@ def _check(function: Function, nodes: list[Node], calls: CallGraph, context: Con
             if value and (name.startswith(_MARKS) or name in ("executor_type", "config")):
                 raise Refusal(f"it is marked with {name}")
     body = function.body.graph.nodes
+    awaits = any(end.controls for end in function.body.control_results)
     for node in body:
         if node.op in ENTERS:
             raise Refusal("its loop's frame would no longer be its own")
-        if node.op in SWITCHES and function.body.control_results:
+        if node.op in SWITCHES and awaits:
             raise Refusal("waiting for an effect in a branch that is not taken would leave it dead")
         if node.signature and "shared_name" in node.signature.kinds:
             if not node.attr("shared_name"):

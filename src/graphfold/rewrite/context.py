@@ -4,7 +4,7 @@ from collections.abc import Hashable
 
 from graphfold.errors import Refusal
 from graphfold.ir.dims import Shape, Size
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import BACK_EDGES, Node, Value
 from graphfold.ir.program import Program
 from graphfold.ops.effects import Effects
 from graphfold.options import Math, Settings
@@ -45,6 +45,8 @@ class Context:
 
     def meet(self, value: Value) -> None:
         """Offer a value as a source of its sizes."""
+        if value.op in BACK_EDGES:  # It belongs to the next iteration.
+            return
         shape = value.shape
         if shape and Size in map(type, shape) and not value.volatile and not value.is_ref:
             _offer(self._by_shape.setdefault(shape, []), value)

@@ -41,6 +41,7 @@ class Needs:
         self.visible = UNTRACKED  # The bits that may stand for a visible side effect.
         self._bits: dict[Hashable, int] = {}
         self._frames = 0
+        self._first_iteration = 0  # The bits of the Enters that give a value only once.
         self._both_sides: set[int] = set()
         # For each frame, the bits that all, and that any, of the values entering it need.
         self._around: dict[int, tuple[int, int]] = {}
@@ -121,7 +122,10 @@ class Needs:
             self._around[frame] = common & needs, seen | needs
             if not needs and node.attr("is_constant"):
                 return IN_LOOP | frame
-            return IN_LOOP | frame | needs & DEAD | self._bit(node, True, visible)
+            own = self._bit(node, True, visible)
+            if not node.attr("is_constant"):
+                self._first_iteration |= own & ~UNTRACKED
+            return IN_LOOP | frame | needs & DEAD | own
         if node.op in EXITS:
             unknown = UNTRACKED | IN_LOOP
             common, seen = self._around.get(needs & self._frames, (unknown, unknown))
@@ -146,8 +150,9 @@ class Needs:
                 return common
             if len(live) == 2 and common not in live and needs & ~common in self._both_sides:
                 return common
-        visible = self.effects.any_visible if is_loop else bool(needs & self.visible)
-        return common | self._bit(node, True, visible)
+        if is_loop:
+            return common & ~self._first_iteration | self._bit(node, True, self.effects.any_visible)
+        return common | self._bit(node, True, bool(needs & self.visible))
 
     def lost(self, node: Node, leaves: Sequence[Value]) -> list[Value | Node]:
         """What must still be waited for once `node` gives way to something that reads `leaves`."""

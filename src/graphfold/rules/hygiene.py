@@ -127,6 +127,10 @@ def _meaning(node: Node, attrs: Attrs) -> Hashable:
     if key not in attrs.cache:
         defaults = node.signature.defaults if node.signature else {}
         given = attrs.without("_class", "_output_shapes")
-        attrs.cache[key] = frozenset({**defaults, **given}.items())
+        # 0.0 equals -0.0, but is spelled differently.
+        attrs.cache[key] = frozenset(
+            (name, value, repr(value) if isinstance(value, float | tuple) else "")
+            for name, value in {**defaults, **given}.items()
+        )
     meaning: Hashable = attrs.cache[key]
     return meaning

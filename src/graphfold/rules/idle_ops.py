@@ -93,7 +93,9 @@ def _has_unit_axes(data: Value, axes: Value) -> bool:
         return True
     if shape is None:
         return False
-    return all(shape[axis] == 1 for axis in (range(len(shape)) if numbers is None else numbers))
+    # TensorFlow does not check the axes of a scalar or an empty tensor, so they may be any.
+    named = range(len(shape)) if numbers is None else numbers
+    return all(-len(shape) <= axis < len(shape) and shape[axis] == 1 for axis in named)
 
 
 @rule(*REDUCTIONS)
