@@ -71,6 +71,31 @@ def test_sizes_are_not_read_from_what_only_computes_a_default():
     assert run(result, ["out:0"], {"x:0": [[1]], "fed:0": 1})[0].tolist() == [[2, 2, 2]]
 
 
+@pytest.mark.parametrize("is_waited_for", [False, True])
+def test_a_fed_default_is_computed_only_if_it_is_waited_for(is_waited_for):
+    with building() as graph:
+        count = v1.Variable(0, name="count")
+        fed = v1.placeholder_with_default(tf.fill([2], count.assign_add(1)), [2], "fed")
+        with tf.control_dependencies([fed] * is_waited_for):
+            tf.size(tf.negative(fed), name="out")
+    outputs = ["out", "count/Assign", "count/Read/ReadVariableOp"]
+    for model in (
+        graph.as_graph_def(),
+        graphfold.optimize(graph.as_graph_def(), outputs=outputs).graph,
+    ):
+        with session(model) as running:
+            running.run("count/Assign")
+            assert running.run("out:0", {"fed:0": [5, 5]}) == 2
+            assert running.run("count/Read/ReadVariableOp:0") == is_waited_for
+
+
+def test_a_given_shape_must_fit_the_default():
+    with building() as graph:
+        tf.negative(v1.placeholder_with_default([1.0, 2.0], [None], "fed"))
+    with pytest.raises(GraphfoldError, match="its default has size 2 in place of 3"):
+        graphfold.optimize(graph.as_graph_def(), input_shape={"fed": [3]})
+
+
 def test_nothing_inside_a_loop_can_be_fed():
     with building() as graph:
         tf.while_loop(lambda i: i < 3, lambda i: tf.add(i, 1, "step"), [0])

@@ -114,6 +114,13 @@ def test_back_edges_keep_a_shape(is_ref):
     assert is_ref == any(op.type == "RefNextIteration" for op in end.graph.get_operations())
 
 
+@runs("PlaceholderWithDefault")
+def test_a_default_tells_nothing(ops):
+    fed = v1.placeholder_with_default(tf.ones((2, 3)), (None, 3), "x")
+    ((rows, columns),) = confirm([tf.negative(fed)], [{}], ops)
+    assert (type(rows), columns) == (dims.Size, 3)
+
+
 @runs("RefSwitch", "RefMerge", "RefEnter", "RefExit", "RefIdentity")
 def test_references_through_control_flow(ops):
     variable = v1.Variable(tf.ones((2, 3)), use_resource=False)

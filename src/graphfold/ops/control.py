@@ -1,5 +1,6 @@
-"""Facts through the control flow of TensorFlow 1."""
+"""Facts through the control flow of TensorFlow 1, and through defaults."""
 
+from graphfold.errors import Invalid
 from graphfold.ir import dtypes
 from graphfold.ir.graph import BACK_EDGES, ENTERS, EXITS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
@@ -18,6 +19,19 @@ def switch(node: Node) -> list[Inferred]:
     if data is predicate and data.dtype is dtypes.BOOL and not data.volatile:
         return [Fact((), const=side) for side in _SIDES]
     return [_same(data), _same(data)]
+
+
+@shape("PlaceholderWithDefault")
+def placeholder_with_default(node: Node) -> Inferred:
+    """Only its declared shape is known. TensorFlow does not load a default that contradicts it."""
+    default, declared = node.inputs[0].shape, node.output.declared
+    if default is not None and declared is not None:
+        if len(default) != len(declared):
+            raise Invalid(f"its default has rank {len(default)}")
+        for ours, theirs in zip(default, declared):
+            if isinstance(ours, int) and theirs not in (None, ours):
+                raise Invalid(f"its default has size {ours} in place of {theirs}")
+    return None
 
 
 @shape(*ENTERS)

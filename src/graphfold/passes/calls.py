@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from graphfold.errors import GraphfoldError
-from graphfold.ir.graph import SWITCHES, Graph, Node, Value
+from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ir.program import Function, Program
 from graphfold.rewrite.callees import passed_values
 
@@ -85,7 +85,7 @@ def _callers_first(
 
 
 def anchor(graph: Graph, value: Value) -> Node:
-    """A node to wait for in place of reading `value`. A Switch does not tell its sides apart."""
-    if value.op not in SWITCHES:
+    """A node to wait for in place of reading `value`."""
+    if not value.needs_anchor:
         return value.node
     return graph.add(f"{value.node.name}/side_{value.port}", "Identity", [value])

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
-from graphfold.ir.attrs import Attrs, ShapeAttr
+from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import Graph, Value, redirect
 
 
@@ -25,8 +25,6 @@ def optional_feeds(graph: Graph, values: Iterable[Value]) -> Iterator[None]:
             reader.set_input(index, guard.output)
     yield
     for guard in guards:
-        if guard.waiters:  # Waiting for the tensor's own node would run it even when it is fed.
-            guard.become("Identity", guard.inputs, Attrs({"T": guard.output.dtype}))
-        elif guard.alive:
+        if guard.alive:
             redirect(guard.output, guard.inputs[0])
             graph.remove(guard)

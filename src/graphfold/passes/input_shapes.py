@@ -74,9 +74,4 @@ def certain_failures(program: Program) -> dict[str, str]:
 def _failure(node: Node) -> str:
     if node.op == "Assert" and node.inputs and node.inputs[0].is_all(False):
         return "its condition is false"
-    if node.op == "PlaceholderWithDefault" and node.inputs:
-        default, declared = node.inputs[0].shape, node.output.declared
-        for ours, theirs in zip(default or (), declared or ()):
-            if isinstance(ours, int) and theirs not in (None, ours):
-                return f"its default has shape {spell_shape(default)}"
     return node.invalid

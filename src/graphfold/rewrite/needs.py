@@ -85,13 +85,16 @@ class Needs:
             changed |= sides != [value.needs for value in node.outputs]
             node.outputs[0].needs, node.outputs[1].needs = sides
             return changed
+        before = 0
         if op in _SPECIAL and node.signature is not None:
+            # To wait for a placeholder is to compute its default, even when it is fed.
+            before = needs & ~DEAD if op == "PlaceholderWithDefault" else 0
             needs = self._special(node, needs)
         elif effect := effects.of(node):
             if effect >= Effect.ORDERED or (effect is Effect.READ and effects.assigns_resources):
                 needs |= self._bit(node, visible=effect is Effect.VISIBLE)
-        changed |= needs != node.needs
-        node.needs = needs
+        changed |= needs | before != node.needs
+        node.needs = needs | before
         for value in node.outputs:
             value.needs = needs
         return changed

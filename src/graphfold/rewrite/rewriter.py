@@ -143,7 +143,7 @@ class Rewriter:
         if not node.needs & IN_LOOP:
             return []
         leaves = _contents([new])[0] or node.inputs
-        return [self._anchor(min(leaves, key=lambda value: value.op in SWITCHES))]
+        return [self._anchor(min(leaves, key=lambda value: value.needs_anchor))]
 
     def _forward(self, node: Node, operands: list[Operand | None]) -> str:
         """Have the readers of each output read its replacement."""
@@ -196,8 +196,8 @@ class Rewriter:
 
     def _stand_in(self, node: Node, operands: list[Operand | None], values: list[Value]) -> str:
         """Leave the least that can bear a replaced node's name, or be waited for."""
-        if node.op == "Identity" and node.inputs[0].op in SWITCHES and not values:
-            # It is an anchor of its side, and one of those is enough.
+        if node.op == "Identity" and node.inputs[0].needs_anchor and not values:
+            # It is an anchor, and one of those is enough.
             if node.controls or not node.waiters or self._anchor(node.inputs[0]) is node:
                 return ""
         op = ("NoOp", "Identity", "IdentityN")[min(len(values), 2)]
@@ -229,18 +229,18 @@ class Rewriter:
         return [source if isinstance(source, Node) else self._anchor(source) for source in sources]
 
     def _anchor(self, value: Value) -> Node:
-        """A node to wait for in place of reading `value`. A Switch has two sides."""
-        switch = value.node
-        if switch.op not in SWITCHES:
-            return switch
+        """A node to wait for in place of reading `value`."""
+        source = value.node
+        if not value.needs_anchor:
+            return source
         for reader, _ in value.uses:
             is_plain = not reader.controls and not reader.pinned
             if reader.op == "Identity" and reader.waiters and is_plain:
-                reader.order = switch.order
+                reader.order = source.order
                 self.refresh(reader)
                 return reader
-        anchor = self.graph.add(f"{switch.name}/side_{value.port}", "Identity", [value])
-        return self._adopt(anchor, switch, [], switch).node
+        anchor = self.graph.add(f"{source.name}/side_{value.port}", "Identity", [value])
+        return self._adopt(anchor, source, [], source).node
 
     def release(self, nodes: list[Node]) -> None:
         """Remove those of `nodes` that nothing needs any more, and so on upstream."""
