@@ -20,6 +20,10 @@ class Invalid(Refusal):
     """TensorFlow is certain to fail when it runs this node."""
 
 
+class Unloadable(Refusal):
+    """The kernel may take these shapes, but TensorFlow loads no graph in which it sees them."""
+
+
 def did_you_mean(name: str, choices: Iterable[str]) -> str:
     """A sentence, with a leading space, that offers the nearest real names; or nothing."""
     import difflib

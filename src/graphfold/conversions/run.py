@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 
 from graphfold.errors import GraphfoldError
 from graphfold.formats.census import count_ops
@@ -60,12 +61,11 @@ class Run:
 
     def optimize(self, program: Program, data: Buffer | None = None) -> None:
         """Optimize a program whose ends have been prepared. `data` is the GraphDef it came from."""
-        optimize_program(program, self.settings, self.journal)
-        if self.request.input_shapes:
-            self._check_input_shapes(program, data)
+        check = partial(self._check_input_shapes, program, data)
+        optimize_program(program, self.settings, self.journal, check)
 
     def _check_input_shapes(self, program: Program, data: Buffer | None) -> None:
-        failures = certain_failures(program)
+        failures = certain_failures(program) if self.request.input_shapes else None
         if not failures:
             return
         original = self.source.decode(data)

@@ -154,6 +154,7 @@ class Node:
         "queued",
         "signature",
         "stale",
+        "unloadable",
         "varying",
         "waiters",
     )
@@ -178,6 +179,7 @@ class Node:
         self.kept = False  # It must survive under its name.
         self.pinned = False  # It stays as it is, and nothing is concluded about its values.
         self.invalid = ""  # Why TensorFlow is certain to fail on it.
+        self.unloadable = False  # See `errors.Unloadable`.
         self.needs = 0
         self.demand = 0  # One bit for each output of the graph that depends on it.
         # The axes that change from one iteration of a loop's Merge to the next; None if unknown.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from graphfold.errors import Invalid, Refusal
+from graphfold.errors import Invalid, Refusal, Unloadable
 from graphfold.ir import dims
 from graphfold.ir.dims import LooseShape, Shape
 from graphfold.ir.dtypes import Array
@@ -18,13 +18,15 @@ def infer(node: Node, exact: bool = False) -> bool:
     if node.op == "Const":
         return _infer_constant(node)
     found: Inferred | list[Inferred] = None
-    node.invalid = ""
+    node.invalid, node.unloadable = "", False
     function = SHAPES.get(node.op)
     if function is not None and node.signature is not None:
         try:
             found = function(node)
         except Invalid as error:
             node.invalid = error.reason
+        except Unloadable:
+            node.unloadable = True
         except (Refusal, *MALFORMED):
             pass
     outputs = node.outputs
@@ -68,7 +70,7 @@ def _record(value: Value, found: Inferred, exact: bool) -> bool:
         loose, elements, fill, const = found
     else:
         loose = found  # type: ignore[assignment]
-    if value.declared is not None and value.dtype.has_values:
+    if value.declared is not None and value.dtype.has_values and not node.invalid:
         loose = _best_of(loose, value.declared)
     shape: Shape | None = loose  # type: ignore[assignment]
     if loose is not None and None in loose:

@@ -38,17 +38,21 @@ def _can_hand_over(identity: Node) -> bool:
     return is_placed_alike and source.op not in SWITCHES and source.op not in PLACEHOLDERS
 
 
-def hide_failures(graph: Graph) -> None:
+def hide_failures(graph: Graph) -> bool:
     """Keep TensorFlow from seeing, as it loads the graph, that a node must fail.
 
     It would refuse the whole graph, though the node may be in a branch that is never taken.
     Folding can make that plain where it was not; a placeholder's default tells nothing.
+    Returns whether there was any to hide.
     """
+    changed = False
     for node in graph:
-        for index, value in enumerate(node.inputs if node.invalid else ()):
+        for index, value in enumerate(node.inputs if node.invalid or node.unloadable else ()):
             if value.shape is not None and value.dtype.has_values and not value.is_ref:
                 name, op = f"{node.name}/input_{index}", "PlaceholderWithDefault"
                 node.set_input(index, graph.add(name, op, [value], shape=ShapeAttr(None)).output)
+                node.stale = changed = True
+    return changed
 
 
 def drop_recorded_shapes(program: Program) -> None:

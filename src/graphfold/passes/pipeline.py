@@ -2,7 +2,7 @@
 
 import contextlib
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -46,8 +46,13 @@ def check_rule_names(names: tuple[str, ...]) -> None:
             )
 
 
-def optimize_program(program: Program, settings: Settings, journal: Journal) -> None:
-    """Optimize for the nodes that are `kept` and the functions that are `pinned`."""
+def optimize_program(
+    program: Program, settings: Settings, journal: Journal, check: Callable[[], None]
+) -> None:
+    """Optimize for the nodes that are `kept` and the functions that are `pinned`.
+
+    `check` is called while the nodes that must fail are still plain to see.
+    """
     journal.unneeded += program.graph.prune()
     context = Context(program, settings, journal)
     protect.pin_nodes(program.graph, settings)
@@ -60,23 +65,29 @@ def optimize_program(program: Program, settings: Settings, journal: Journal) -> 
             pending.add(function.body.graph)
     handles = [node.output for node in program.graph if node.op == "VarHandleOp" and node.outputs]
     resizable = {handle: handle.declared for handle in handles if context.effects.assigns_resources}
-    for handle in resizable:
-        handle.declared = None
-    for _ in range(_MOST_ROUNDS):
-        edits = len(journal.edits)
-        pending = _round(context, pending)
-        if not pending and not (program.functions and len(journal.edits) > edits):
-            break
+    while pending:
+        declare(list(resizable), [None] * len(resizable))
+        _settle(context, pending)
+        # As it loads a graph, TensorFlow does trust the shapes of variables.
+        if declare(list(resizable), list(resizable.values())):
+            infer_stale(program.graph.sort(), settings.math is Math.EXACT)
+        check()
+        # Rules leave a node that must fail, but have work again once that is hidden.
+        graphs = [program.graph, *(f.body.graph for f in program.reachable_functions())]
+        pending = {graph for graph in graphs if finish.hide_failures(graph)}
     journal.function = ""
     if settings.runs("unused_functions"):
         trim.unused_functions(context)
     if settings.runs("name_outputs"):
         finish.name_outputs(program.graph, journal)
-    # As it loads a graph, TensorFlow does trust the shapes of variables.
-    if declare(list(resizable), list(resizable.values())):
-        infer_stale(program.graph.sort(), settings.math is Math.EXACT)
-    for graph in [program.graph, *(f.body.graph for f in program.reachable_functions())]:
-        finish.hide_failures(graph)
+
+
+def _settle(context: Context, pending: set[Graph]) -> None:
+    for _ in range(_MOST_ROUNDS):
+        edits = len(context.journal.edits)
+        pending = _round(context, pending)
+        if not pending and not (context.program.functions and len(context.journal.edits) > edits):
+            break
 
 
 def _round(context: Context, pending: set[Graph]) -> set[Graph]:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from graphfold.errors import Refusal
+from graphfold.errors import Refusal, Unloadable
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim, LooseShape
 from graphfold.ir.dtypes import Array
@@ -30,7 +30,7 @@ from graphfold.ops.registry import Fact, Inferred, shape
 def fill_shape(node: Node) -> Fact:
     result, value = sizes(node.inputs[0]), node.inputs[1]
     if value.shape:
-        raise Refusal("its value is no scalar")
+        raise Unloadable("its value is no scalar")
     fill, elements = value.uniform(), elements_of(value)
     if fill is None and elements and dims.is_static(result) and len(result) < 2:
         count = math.prod(result)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from graphfold.errors import Invalid, Refusal
+from graphfold.errors import Invalid, Refusal, Unloadable
 from graphfold.ir import dims
 from graphfold.ir.dims import Dim, LooseShape, Shape
 from graphfold.ir.dtypes import Array
@@ -43,7 +43,7 @@ def number(value: Value) -> Dim | None:
     """What an integer scalar holds."""
     if value.shape:
         # Some kernels take a vector of one element, and others do not.
-        raise Refusal(f"{value.name} is no scalar")
+        raise Unloadable(f"{value.name} is no scalar")
     elements = value.dims()
     return elements[0] if elements else None
 
@@ -51,7 +51,7 @@ def number(value: Value) -> Dim | None:
 def vector(value: Value) -> LooseShape | None:
     """What an integer vector holds, or None if not even its length is known."""
     if value.shape is not None and len(value.shape) != 1:
-        raise Refusal(f"{value.name} is no vector")
+        raise Unloadable(f"{value.name} is no vector")
     return value.dims()
 
 
