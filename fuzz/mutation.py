@@ -29,7 +29,8 @@ def mutate(statements, random):
     calls = [node for node in nodes if variants.is_op(node)]
     numbers = [n for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, int | float)]
     # The last outputs of a batch norm are memory that TensorFlow leaves unset.
-    ports = [n.slice for n in nodes if isinstance(n, ast.Subscript) and "Norm" in ast.dump(n.value)]
+    picks = [n for n in nodes if isinstance(n, ast.Subscript) and "Norm" in ast.dump(n.value)]
+    ports = [part for pick in picks for part in ast.walk(pick.slice)]
     numbers = [number for number in numbers if number not in ports]
     kind = random.random()
     if kind < 0.45 and numbers:

@@ -13,7 +13,7 @@ from graphfold.inspection.hints import dropout_off
 from graphfold.inspection.model import Model
 from graphfold.inspection.reach import downstream, running, upstream
 from graphfold.ir import dtypes
-from graphfold.ir.graph import PLACEHOLDERS, Node, Value
+from graphfold.ir.graph import Node, Value
 from graphfold.passes.ends import Lookup, keep_outputs
 from graphfold.request import EVERY_INPUT, GivenShape, Request
 from graphfold.rewrite.analysis import analyze
@@ -146,8 +146,8 @@ class _Planner:
 
     def _is_open(self, node: Node, key: str) -> bool:
         if node.op == "PlaceholderWithDefault":
-            return self._request.inputs is None and not key
-        return node.op in PLACEHOLDERS and bool(node.outputs)
+            return node.is_input() and self._request.inputs is None and not key
+        return node.is_input()
 
     def _input(
         self, value: Value, label: str, signed: GivenShape | None, is_required: bool

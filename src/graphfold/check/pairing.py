@@ -4,7 +4,7 @@ from graphfold.check.calls import spell
 from graphfold.errors import GraphfoldError
 from graphfold.formats.node_reader import split_port
 from graphfold.inspection.model import Model
-from graphfold.ir.graph import PLACEHOLDERS, Node, Value
+from graphfold.ir.graph import Node, Value
 from graphfold.passes.cut import pin_value
 from graphfold.passes.ends import Lookup, unread_nodes
 from graphfold.request import Request
@@ -54,4 +54,4 @@ def _feedable(node: Node) -> list[Value]:
     if node.op == "IdentityN":
         cut = [slot.node.name.startswith(f"{node.name}/port_") for slot in node.inputs]
         return [value for value, is_cut in zip(node.outputs, cut) if is_cut and value.uses]
-    return node.outputs if node.op in PLACEHOLDERS and node.is_read() else []
+    return node.outputs if node.is_input() and node.is_read() else []

@@ -19,6 +19,7 @@ ENTERS = frozenset({"Enter", "RefEnter"})
 EXITS = frozenset({"Exit", "RefExit"})
 BACK_EDGES = frozenset({"NextIteration", "RefNextIteration"})
 PLACEHOLDERS = frozenset({"Placeholder", "PlaceholderV2", "PlaceholderWithDefault"})
+MASK = "_hides_shape"  # Marks a PlaceholderWithDefault that is not meant to be fed.
 REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 
 
@@ -259,6 +260,9 @@ class Node:
 
     def is_loop_merge(self) -> bool:
         return self.op in MERGES and any(value.op in BACK_EDGES for value in self.inputs)
+
+    def is_input(self) -> bool:
+        return self.op in PLACEHOLDERS and bool(self.outputs) and MASK not in self.attrs
 
     def is_read(self) -> bool:
         for value in self.outputs:  # noqa: SIM110 (this is hot, and a generator is slower)

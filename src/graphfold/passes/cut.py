@@ -132,12 +132,12 @@ def close_other_inputs(graph: Graph, inputs: list[Value]) -> list[Value]:
     """Give unlisted placeholders their defaults. Returns those that are needed and have none."""
     listed = {value.node for value in inputs}
     slots = {slot.node for node in listed if node.op == "IdentityN" for slot in node.inputs}
-    others = [n for n in graph if n.op in PLACEHOLDERS and n not in listed and n not in slots]
+    others = [n for n in graph if n.is_input() and n not in listed and n not in slots]
     for node in others:
         if node.op == "PlaceholderWithDefault" and node.signature is not None:
             node.become("Identity", node.inputs, Attrs({"T": node.output.dtype}))
             node.output.declared = None
-    missing = [node for node in others if node.op in PLACEHOLDERS and node.outputs]
+    missing = [node for node in others if node.is_input()]
     needed = graph.needed() if missing else set()
     return [node.output for node in missing if node in needed]
 

@@ -2,7 +2,7 @@
 
 from graphfold.ir import dtypes
 from graphfold.ir.attrs import ShapeAttr
-from graphfold.ir.graph import PLACEHOLDERS, SWITCHES, Graph, Node, redirect
+from graphfold.ir.graph import MASK, PLACEHOLDERS, SWITCHES, Graph, Node, redirect
 from graphfold.ir.program import Program
 from graphfold.rewrite.journal import Journal
 from graphfold.rewrite.registry import step
@@ -50,7 +50,9 @@ def hide_failures(graph: Graph) -> bool:
         for index, value in enumerate(node.inputs if node.invalid or node.unloadable else ()):
             if value.shape is not None and value.dtype.has_values and not value.is_ref:
                 name, op = f"{node.name}/input_{index}", "PlaceholderWithDefault"
-                node.set_input(index, graph.add(name, op, [value], shape=ShapeAttr(None)).output)
+                mask = graph.add(name, op, [value], shape=ShapeAttr(None))
+                mask.attrs = mask.attrs.updated({MASK: True})
+                node.set_input(index, mask.output)
                 node.stale = changed = True
     return changed
 

@@ -1,7 +1,7 @@
 """Fix a program's ends as the flags ask, before anything is rewritten."""
 
 from graphfold.errors import GraphfoldError
-from graphfold.ir.graph import PLACEHOLDERS, Graph, Value
+from graphfold.ir.graph import Graph, Value
 from graphfold.ir.program import Program
 from graphfold.passes import cut
 from graphfold.passes.ends import Ends, Lookup, keep_outputs, keep_whole
@@ -25,7 +25,7 @@ def prepare(program: Program, request: Request, journal: Journal) -> Ends:
             raise GraphfoldError(f"--set: {name!r} is also in --inputs. Drop it from one of them.")
         cut.pin_value(graph, value, given)
     if request.inputs is None:
-        listed = [node.output for node in graph if node.op in PLACEHOLDERS and node.outputs]
+        listed = [node.output for node in graph if node.is_input()]
     inputs = cut.cut_at(graph, listed)
     if request.keep_all:
         for node in lookup.nodes.values():

@@ -9,7 +9,7 @@ from graphfold.formats.sources import SAVED_MODEL
 from graphfold.inspection.hints import find_hints
 from graphfold.inspection.model import Model
 from graphfold.inspection.reach import downstream, running, upstream
-from graphfold.ir.graph import PLACEHOLDERS, Node
+from graphfold.ir.graph import Node
 from graphfold.ir.program import FUNCTION_ENDS, Program
 from graphfold.ir.signatures import signature_of
 from graphfold.ir.tensor import Tensor
@@ -49,7 +49,7 @@ def describe_model(model: Model) -> Report:
         value
         for node in nodes.values()
         for value in node.outputs
-        if (node.op in PLACEHOLDERS and (node in needed or not value.uses))
+        if (node.is_input() and (node in needed or not value.uses))
         or (node.op.startswith(_SOURCES) and value.uses and value.dtype.has_values)
     ]
     ops = model.ops

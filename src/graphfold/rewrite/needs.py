@@ -142,12 +142,14 @@ class Needs:
     def _merge(self, node: Node, needs: int) -> int:
         forward = [value.needs for value in node.inputs if value.op not in BACK_EDGES]
         live = [mask for mask in forward if not mask & DEAD]
+        is_loop = len(forward) < len(node.inputs)
+        if not live and is_loop:  # What its back edge needs has not happened yet.
+            return forward[0] | self._bit(node, True, self.effects.any_visible) if forward else DEAD
         if not live:
             return needs | DEAD
         common = live[0]
         for mask in live:
             common &= mask
-        is_loop = len(forward) < len(node.inputs)
         if len(live) == len(node.inputs) and not node.controls and not needs & UNTRACKED:
             if needs == common:
                 return common

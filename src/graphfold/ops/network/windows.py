@@ -57,10 +57,12 @@ def _slide(node: Node, source: LooseShape, reach: LooseShape, strides: Sequence[
         margins = [amounts[2 * axis] + amounts[2 * axis + 1] for axis in axes]
     else:
         margins = [{b"SAME": None, b"VALID": 0}[padding]] * len(axes)
-    return tuple(
+    space = tuple(
         _positions(source[axis], size, strides[axis], margin)
         for axis, size, margin in zip(axes, reach, margins)
     )
+    node.unloadable = padding != b"SAME" and 0 in space  # Only the kernel lets a window overhang.
+    return space
 
 
 def _reach(node: Node, window: LooseShape, rates: Sequence[int]) -> LooseShape:
