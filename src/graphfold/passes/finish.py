@@ -48,7 +48,7 @@ def hide_failures(graph: Graph) -> bool:
     changed = False
     for node in graph:
         for index, value in enumerate(node.inputs if node.invalid or node.unloadable else ()):
-            if value.shape is not None and value.dtype.has_values and not value.is_ref:
+            if MASK not in value.node.attrs and value.dtype.has_values and not value.is_ref:
                 name, op = f"{node.name}/input_{index}", "PlaceholderWithDefault"
                 mask = graph.add(name, op, [value], shape=ShapeAttr(None))
                 mask.attrs = mask.attrs.updated({MASK: True})

@@ -17,7 +17,7 @@ def copy_shape(node: Node) -> list[Inferred]:
 @shape("EnsureShape")
 def ensure_shape(node: Node) -> Fact:
     data = node.inputs[0]
-    if node.attr("shape").dims is None and data.shape is not None and node.pinned:
+    if node.attr("shape").dims is None and node.pinned:
         raise Unloadable("the loader takes its unknown rank for -1")
     ensured = same_shape((data.shape, node.attr("shape").dims))
     return moved(node, (data,), ensured, elements_of(data))

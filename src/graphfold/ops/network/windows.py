@@ -61,7 +61,8 @@ def _slide(node: Node, source: LooseShape, reach: LooseShape, strides: Sequence[
         _positions(source[axis], size, strides[axis], margin)
         for axis, size, margin in zip(axes, reach, margins)
     )
-    node.unloadable = padding != b"SAME" and 0 in space  # Only the kernel lets a window overhang.
+    # Only the kernel lets a window overhang, in space or in the channels.
+    node.unloadable = padding != b"SAME" and 0 in (*space, *source[1:])
     return space
 
 
