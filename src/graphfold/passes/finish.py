@@ -12,7 +12,8 @@ from graphfold.rewrite.registry import step
 def name_outputs(graph: Graph, journal: Journal) -> None:
     """An `Identity` that is there only for its name gives that name to the op before it."""
     for node in graph:
-        if node.op == "Identity" and node.kept and not journal.is_full and _can_hand_over(node):
+        # In a dead branch, which no rule touches, the op before may be another Identity.
+        while node.op == "Identity" and node.kept and not journal.is_full and _can_hand_over(node):
             source = node.inputs[0].node
             journal.record(source.name, source.op, "name_outputs", f"= {node.name}:0")
             redirect(node.output, source.output)
@@ -22,6 +23,7 @@ def name_outputs(graph: Graph, journal: Journal) -> None:
             graph.remove(node)
             source.name, source.is_new = node.name, False
             source.kept = source.output.kept = True
+            node = source
 
 
 def _can_hand_over(identity: Node) -> bool:

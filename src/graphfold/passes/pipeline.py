@@ -70,16 +70,25 @@ def optimize_program(
         _settle(context, pending)
         # As it loads a graph, TensorFlow does trust the shapes of variables.
         if declare(list(resizable), list(resizable.values())):
-            infer_stale(program.graph.sort(), settings.math is Math.EXACT)
+            _infer_from_the_top(context)
         check()
         # Rules leave a node that must fail, but have work again once that is hidden.
         graphs = [program.graph, *(f.body.graph for f in program.reachable_functions())]
-        pending = {graph for graph in graphs if finish.hide_failures(graph)}
+        hidden = [graph for graph in graphs if finish.hide_failures(graph)]
+        pending = set(graphs if hidden else ())  # All must forget the shapes of variables again.
     journal.function = ""
     if settings.runs("unused_functions"):
         trim.unused_functions(context)
     if settings.runs("name_outputs"):
         finish.name_outputs(program.graph, journal)
+
+
+def _infer_from_the_top(context: Context) -> None:
+    calls, exact = CallGraph(context.program), context.settings.math is Math.EXACT
+    infer_stale(context.program.graph.sort(), exact, context.callees.declare_results)
+    for function in calls.callers_first:
+        if specialize.pass_shapes(function, calls, context):
+            infer_stale(function.body.graph.sort(), exact, context.callees.declare_results)
 
 
 def _settle(context: Context, pending: set[Graph]) -> None:

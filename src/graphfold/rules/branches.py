@@ -1,10 +1,14 @@
 """Conditionals and loops."""
 
+from graphfold.errors import Refusal
 from graphfold.ir import dtypes
 from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Node, Value
+from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS, STRUCTURED
+from graphfold.ops.network.windows import has_odd_window
 from graphfold.options import Math
+from graphfold.rewrite.context import Context
 from graphfold.rewrite.needs import DEAD, IN_LOOP, implies
 from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
 
@@ -78,7 +82,7 @@ def _ungated(value: Value) -> Operand | None:
 
 
 @rule(*IFS, *CASES)
-def decided_branch(node: Node) -> Replacement:
+def decided_branch(node: Node, context: Context) -> Replacement:
     """An `If` or `Case` on a constant calls the branch that is taken."""
     selector, *arguments = node.inputs
     choice = selector.uniform()
@@ -91,5 +95,17 @@ def decided_branch(node: Node) -> Replacement:
     else:
         branches = node.attr("branches")
         branch = branches[int(choice) if 0 <= choice < len(branches) else -1]
+    if _runs_odd_window(context.program, branch.name):
+        raise Refusal("TensorFlow would not load its branch as a call: a window is not positive")
     op = "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
     return New(op, *arguments, f=branch, Tout=node.attr("Tout"))
+
+
+def _runs_odd_window(program: Program, name: str) -> bool:
+    functions = [program.functions[name]] if name in program.functions else []
+    for function in functions:
+        for node in function.body.graph:
+            if has_odd_window(node):
+                return True
+            functions += [callee for callee in program.callees(node) if callee not in functions]
+    return False

@@ -17,6 +17,14 @@ def channel_axis(node: Node, rank: int) -> int:
     return rank - 1 if layout.endswith(b"C") else 1
 
 
+def has_odd_window(node: Node) -> bool:
+    """A kernel may ignore a step that is not positive. The loader refuses it for any input."""
+    if "padding" not in node.attrs:
+        return False
+    names = "strides", "ksize", "ksizes", "dilations", "rates"
+    return any(size <= 0 for name in names for size in node.attrs.get(name, ()))
+
+
 def _rank(node: Node) -> int:
     return 5 if "3D" in node.op else 4
 
