@@ -1,6 +1,9 @@
 """Every rule on its examples, checked in TensorFlow."""
 
 import ast
+import os
+import subprocess
+import sys
 
 import pytest
 import tensorflow as tf
@@ -48,6 +51,13 @@ def test_leaves(example):
 @each(HAZARDS)
 def test_hazard(example):
     compare(example.source)
+
+
+def test_hazards_of_onednn(pytestconfig):
+    """TensorFlow reads the switch once, so this takes a process of its own."""
+    command = [sys.executable, "-m", "pytest", "-q", f"{__file__}::test_hazard", "-k", "onednn.txt"]
+    environment = {**os.environ, "TF_ENABLE_ONEDNN_OPTS": "1"}
+    subprocess.run(command, env=environment, cwd=pytestconfig.rootpath, check=True)
 
 
 @each(POSITIVE)

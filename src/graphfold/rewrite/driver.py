@@ -115,6 +115,8 @@ class _Sweep:
         if not node.alive:
             return
         rewriter, journal, settings = self._rewriter, self._journal, self._context.settings
+        if node.controls:
+            rewriter.avoid_merged_ops(node)
         rewriter.refresh(node)
         if node.controls and settings.runs("idle_control_edges") and not journal.is_full:
             if rewriter.drop_idle_controls(node):

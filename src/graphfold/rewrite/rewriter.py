@@ -22,6 +22,9 @@ from graphfold.rewrite.registry import New, Operand, Replacement
 MOST_MOVED_EDGES = 16
 _JOINS = MERGES | ENTERS
 _HANDS_ON_BUFFER = SWITCHES | MERGES | {"Identity", "IdentityN", "StopGradient", "PreventGradient"}
+# With oneDNN, TensorFlow merges each of these with a neighbour, such as a Conv2D with its BiasAdd.
+# If that neighbour's other input waits for the op, the merged node waits for itself.
+_MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddGrad"})
 
 
 class Rewriter:
@@ -143,7 +146,10 @@ class Rewriter:
         if not node.needs & IN_LOOP:
             return []
         leaves = _contents([new])[0] or node.inputs
-        return [self._anchor(min(leaves, key=lambda value: value.needs_anchor))]
+        leaf = min(leaves, key=lambda value: value.needs_anchor)
+        while leaf.op in _MERGED_BY_ONEDNN and leaf.node.inputs:
+            leaf = leaf.node.inputs[0]
+        return [self._anchor(leaf)]
 
     def _forward(self, node: Node, operands: list[Operand | None]) -> str:
         """Have the readers of each output read its replacement."""
@@ -258,6 +264,19 @@ class Rewriter:
                 if node.inputs or node.controls:
                     nodes += node.sources()
                 self.graph.remove(node)
+
+    def avoid_merged_ops(self, node: Node) -> None:
+        """In place of an op that TensorFlow may merge, wait for what that op waits for."""
+        if node.op == CONTROL_RESULT:
+            return
+        pending = [other for other in node.controls if other.op in _MERGED_BY_ONEDNN]
+        for other in pending:
+            reads_variable = any(value.volatile for value in other.inputs)
+            if other in node.controls and other.is_read() and not (reads_variable or other.pinned):
+                node.remove_control(other)
+                for source in self._anchors([*other.inputs, *other.controls]):
+                    node.add_control(source)
+                    pending += [source] * (source.op in _MERGED_BY_ONEDNN)
 
     def drop_idle_controls(self, node: Node) -> bool:
         """Remove the control edges that say nothing that the node's other inputs do not."""
