@@ -28,6 +28,7 @@ class Settings:
         self.total_growth: int | None = 96 * 1024
         self.max_const_size = 10 * 1024 * 1024
         self.dense_constants = False
+        self.keep_all = False
         self.skip: frozenset[str] = frozenset()
         self.only: frozenset[str] | None = None  # If given, the only rules that run.
         self.exclude_ops: tuple[str, ...] = ()

@@ -40,6 +40,7 @@ class Run:
         self.settings = settings = Settings()
         settings.math, settings.dense_constants = request.math, request.dense_constants
         settings.exclude_ops, settings.exclude_nodes = request.exclude_ops, request.exclude_nodes
+        settings.keep_all = request.keep_all
         settings.skip, settings.on_progress = frozenset(request.skip), on_progress
         # The promise is 2% and 128 KiB, and names and edges need some of that.
         settings.total_growth = 96 * 1024 + len(source.data) // 64

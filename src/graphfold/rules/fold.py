@@ -68,7 +68,7 @@ def fold_constants(node: Node, context: Context) -> Replacement:
             return None
         inputs.append(value.const)
     if node.op in _NEVER_FOLDED:
-        return inputs[0] if node.op == "Identity" and _stores_output(node) else None
+        return inputs[0] if node.op == "Identity" and _stores_output(node, context) else None
     if not inputs or not node.outputs:
         return None
     results = _results(node, inputs, context)
@@ -84,8 +84,10 @@ def fold_constants(node: Node, context: Context) -> Replacement:
     return results[0] if len(results) == 1 else results
 
 
-def _stores_output(identity: Node) -> bool:
-    return identity.kept and identity.inputs[0].op == "Const"
+def _stores_output(identity: Node, context: Context) -> bool:
+    """Under `--keep-all`, a new node that carries control edges is an output of the result too."""
+    is_output = identity.kept or (context.settings.keep_all and bool(identity.controls))
+    return is_output and identity.inputs[0].op == "Const"
 
 
 def _results(node: Node, inputs: list[Tensor], context: Context) -> list[Tensor] | None:
