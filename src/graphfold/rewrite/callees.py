@@ -8,6 +8,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ir.program import Body, Function, Program
 from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, WHILES
 from graphfold.ops.inference import infer_stale
+from graphfold.ops.network.variables import HANDLE_COPIES
 
 Shapes = list[LooseShape | None]
 _DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
@@ -76,9 +77,18 @@ def declare(values: Sequence[Value], shapes: Shapes) -> bool:
     for value, shape in zip(values, shapes):
         if value.declared != shape:
             value.declared, value.node.stale, changed = shape, True, True
-            for reader, _ in value.uses:  # A handle's own facts do not change.
-                reader.stale = True
+            _wake_readers(value)
     return changed
+
+
+def _wake_readers(value: Value) -> None:
+    """A handle's own facts do not change, nor do those of its copies."""
+    copies = [value]
+    for copy in copies:
+        for reader, index in copy.uses:
+            reader.stale = True
+            if copy.dtype is dtypes.RESOURCE and reader.op in HANDLE_COPIES and not index:
+                copies += reader.outputs
 
 
 class Callees:

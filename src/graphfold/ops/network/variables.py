@@ -7,6 +7,8 @@ from graphfold.ops.arrays.facts import shape_of
 from graphfold.ops.numeric.common import first_shape
 from graphfold.ops.registry import Fact, shape
 
+HANDLE_COPIES = ("Identity", "Enter", "Switch")
+
 # These hand on the reference that they update. It has a shape only if no assignment changes it.
 shape("AssignAdd", "AssignSub", "ScatterUpdate", "ScatterAdd", "ScatterSub")(first_shape)
 shape("ApplyGradientDescent", "ApplyMomentum", "ApplyAdam", "ApplyRMSProp")(first_shape)
@@ -14,7 +16,7 @@ shape("ApplyGradientDescent", "ApplyMomentum", "ApplyAdam", "ApplyRMSProp")(firs
 
 def origin(handle: Value) -> Value:
     """The value that a resource handle is a copy of, across branches and loop frames."""
-    while handle.declared is None and (copy := handle.made_by("Identity", "Enter", "Switch")):
+    while handle.declared is None and (copy := handle.made_by(*HANDLE_COPIES)):
         handle = copy.inputs[0]
     return handle
 
