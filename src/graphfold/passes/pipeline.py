@@ -8,13 +8,15 @@ import numpy as np
 
 import graphfold.rules  # noqa: F401 (registers the rules)
 from graphfold.errors import GraphfoldError, did_you_mean
-from graphfold.ir.graph import Graph
+from graphfold.ir.dims import LooseShape
+from graphfold.ir.graph import Graph, Value
 from graphfold.ir.program import Program
-from graphfold.ops.effects import Effects
+from graphfold.ops.effects import CASES, IFS, Effects
 from graphfold.ops.inference import infer_stale
 from graphfold.options import Math, Settings
 from graphfold.passes import finish, inline, protect, specialize, trim
 from graphfold.passes.calls import CallGraph
+from graphfold.rewrite.analysis import shape_attr
 from graphfold.rewrite.callees import declare
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.driver import rewrite
@@ -63,8 +65,7 @@ def optimize_program(
             protect.pin_nodes(function.body.graph, settings)
             function.body.graph.prune()
             pending.add(function.body.graph)
-    handles = [node.output for node in program.graph if node.op == "VarHandleOp" and node.outputs]
-    resizable = {handle: handle.declared for handle in handles if context.effects.assigns_resources}
+    resizable = _doubted_shapes(context)
     while pending:
         declare(list(resizable), [None] * len(resizable))
         _settle(context, pending)
@@ -81,6 +82,17 @@ def optimize_program(
         trim.unused_functions(context)
     if settings.runs("name_outputs"):
         finish.name_outputs(program.graph, journal)
+
+
+def _doubted_shapes(context: Context) -> dict[Value, LooseShape | None]:
+    """The declared shapes of variables that no rule may rely on."""
+    shapes = {}
+    for node in context.program.graph:
+        if node.op == "VarHandleOp" and node.outputs and context.effects.assigns_resources:
+            shapes[node.output] = node.output.declared
+        elif node.op == "VariableV2" and node.outputs and node.output.declared is None:
+            shapes[node.output] = shape_attr(node)
+    return shapes
 
 
 def _infer_from_the_top(context: Context) -> None:
@@ -123,7 +135,9 @@ def _round(context: Context, pending: set[Graph]) -> set[Graph]:
 
     pending = set()
     for node, graph in {site: None for function in edited for site in calls.sites[function]}:
-        if context.callees.declare_results(node):
+        # A branch that was refused may now be taken.
+        is_decided = node.op in IFS | CASES and any(v.const for v in node.inputs[:1])
+        if context.callees.declare_results(node) or is_decided:
             pending.add(graph)
     if settings.runs("unused_ends") and not settings.trainable:
         pending |= trim.unused_ends(calls, context)

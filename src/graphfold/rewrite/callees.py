@@ -8,7 +8,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ir.program import Body, Function, Program
 from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, WHILES
 from graphfold.ops.inference import infer_stale
-from graphfold.ops.network.variables import HANDLE_COPIES
+from graphfold.ops.network.variables import HANDLE_COPIES, origin
 
 Shapes = list[LooseShape | None]
 _DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
@@ -56,7 +56,7 @@ def shape_of(value: Value | None) -> LooseShape | None:
     """Of a resource handle, the shape of its variable."""
     if value is None:
         return None
-    return value.declared if value.dtype is dtypes.RESOURCE else value.shape
+    return origin(value).declared if value.dtype is dtypes.RESOURCE else value.shape
 
 
 def common_shapes(rows: Sequence[Shapes]) -> Shapes:

@@ -91,7 +91,9 @@ def convolution(node: Node) -> LooseShape:
         if isinstance(groups, int) and groups:
             divided(makes, groups)
     reach = _reach(node, tuple(window), node.attr("dilations"))
-    return _image(node, source[0], _slide(node, source, reach, node.attr("strides")), makes)
+    space = _slide(node, source, reach, node.attr("strides"))
+    node.unloadable |= 0 in (reads, source[channel_axis(node, rank)])  # It finds no groups.
+    return _image(node, source[0], space, makes)
 
 
 @shape("DepthwiseConv2dNative")
