@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from rules.builder import Builder
+from rules.builder import Builder, argument_types
 from rules.notation import Case
 from rules.running import USUAL_SIZES, values
 from tensorflow.python.eager import context, execute
@@ -21,8 +21,17 @@ def _type_defaults(op):
     return {attr.name: attr.default_value.type for attr in attrs if attr.default_value.type}
 
 
+def _check_types(op, inputs, attrs):
+    """TensorFlow checks a function's body only when it runs, so a misfit could go unnoticed."""
+    definition = op_def_registry.get(op)
+    wanted = [t for item in definition.input_arg for t in argument_types(item, definition, attrs)]
+    if [tensor.dtype for tensor in inputs] != wanted:
+        raise TypeError(f"{op} takes {wanted}")
+
+
 class _Sampler(Builder):
     def node(self, op, inputs, attrs):
+        _check_types(op, inputs, attrs)
         outputs = super().node(op, inputs, attrs)
         if op == "Const":
             samples = [tf.constant(attrs["value"])]

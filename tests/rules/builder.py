@@ -139,7 +139,7 @@ class Builder:
                 node.attr[name].CopyFrom(encoded)
         outputs = []
         for result in definition.output_arg:
-            for index, dtype in enumerate(_types(result, definition, attrs)):
+            for index, dtype in enumerate(argument_types(result, definition, attrs)):
                 port = len(outputs) if scope.function is None else f"{result.name}:{index}"
                 outputs.append(Tensor(node, f"{node.name}:{port}", dtype, scope, result.is_ref))
         return outputs or [Tensor(node, node.name, None, scope)]
@@ -155,10 +155,11 @@ def _encode(array, dtype, proto):
         proto.tensor_shape.dim.add(size=size)
 
 
-def _types(result, definition, attrs):
-    if result.type_list_attr:
-        return attrs[result.type_list_attr]
-    dtype = result.type or attrs.get(result.type_attr)
+def argument_types(argument, definition, attrs):
+    """The type of each tensor in one of an op's inputs or outputs."""
+    if argument.type_list_attr:
+        return attrs[argument.type_list_attr]
+    dtype = argument.type or attrs.get(argument.type_attr)
     if dtype is None:
-        dtype = next(a.default_value.type for a in definition.attr if a.name == result.type_attr)
-    return [tf.as_dtype(dtype)] * attrs.get(result.number_attr, 1)
+        dtype = next(a.default_value.type for a in definition.attr if a.name == argument.type_attr)
+    return [tf.as_dtype(dtype)] * attrs.get(argument.number_attr, 1)

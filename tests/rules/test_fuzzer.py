@@ -78,3 +78,11 @@ def test_an_abort_ends_only_the_child(fuzz):
         with pytest.raises(isolation.Aborted):
             child.call(signal.raise_signal, signal.SIGKILL)
         assert child.call(os.getppid) == os.getpid()
+
+
+@pytest.mark.parametrize("line", ["Assert({}, [1])", "Merge([{}, boolean[()]])"])
+def test_only_well_typed_nodes_are_generated(fuzz, line):
+    case = fuzz("sampling").SampledCase()
+    case.execute(line.format("boolean[()]"))
+    with pytest.raises(TypeError, match="takes"):
+        case.execute(line.format("i32[()]"))
