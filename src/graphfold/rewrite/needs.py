@@ -42,6 +42,7 @@ class Needs:
         self._bits: dict[Hashable, int] = {}
         self._frames = 0
         self._first_iteration = 0  # The bits of the Enters that give a value only once.
+        self._exits = 0
         self._both_sides: set[int] = set()
         # For each frame, the bits that all, and that any, of the values entering it need.
         self._around: dict[int, tuple[int, int]] = {}
@@ -133,7 +134,9 @@ class Needs:
             unknown = UNTRACKED | IN_LOOP
             common, seen = self._around.get(needs & self._frames, (unknown, unknown))
             gate = bool(seen & ~common & self.gates)
-            return common & ~DEAD | needs & DEAD | self._bit(node, gate, visible)
+            own = self._bit(node, gate, visible)
+            self._exits |= own
+            return common & ~DEAD | needs & DEAD | own
         # A trigger fires even on dead inputs, and a fed placeholder does not wait for its own.
         if not needs:
             return 0
@@ -193,7 +196,8 @@ class Needs:
                 behind = [other for other in behind if other not in seen]
                 seen.update(behind)
                 dropped += behind
-            elif implies(have, source.needs & self.gates):
+            # The Merge did not wait for a loop, which may never give a value.
+            elif implies(have, source.needs & (self.gates | self._exits)):
                 found.append(source)
             else:
                 raise Refusal("a side effect in another branch runs only because of this Merge")

@@ -16,7 +16,10 @@ shape("ApplyGradientDescent", "ApplyMomentum", "ApplyAdam", "ApplyRMSProp")(firs
 
 def origin(handle: Value) -> Value:
     """The value that a resource handle is a copy of, across branches and loop frames."""
-    while handle.declared is None and (copy := handle.made_by(*HANDLE_COPIES)):
+    while handle.declared is None and handle.op in HANDLE_COPIES:
+        copy = handle.node
+        if copy.signature is None or copy.invalid or (copy.pinned and copy.kept):  # It may be fed.
+            break
         handle = copy.inputs[0]
     return handle
 
