@@ -6,6 +6,7 @@ So the original is run again with its rounding disturbed, and shows how far each
 
 import ml_dtypes
 import numpy as np
+import tensorflow as tf
 from rules.builder import Builder
 from rules.notation import Case
 from rules.running import Session, Trial
@@ -13,6 +14,7 @@ from rules.running import Session, Trial
 _ULPS = 4  # How far one op's rounding is disturbed.
 _RUNS = 48
 _MARGIN = 4  # A few runs do not reach the worst case.
+_OVERFLOWING = ("Mul", "Add", "AddV2", "Sub")
 # These only move values, or pick among them.
 _EXACT = (
     *("Const", "Placeholder", "Identity", "Ref", "Switch", "Merge", "Enter", "Exit", "Next", "Var"),
@@ -44,6 +46,24 @@ class _Filtering(Builder):
 
 class _Disturbed(_Filtering):
     """Arithmetic is off by a few units in the last place, and gives zeros of either sign."""
+
+    def node(self, op, inputs, attrs):
+        outputs = super().node(op, inputs, attrs)
+        if op in _OVERFLOWING and outputs[0].dtype.is_floating:
+            return [self._saturated(outputs[0], *inputs)]
+        return outputs
+
+    def _saturated(self, result, left, right):
+        """In half of all runs, an overflow rounds to the largest finite number instead."""
+        dtype = result.dtype
+        largest = self.constant(ml_dtypes.finfo(dtype.as_numpy_dtype).max, dtype)
+        clipped = self._plain("Mul", self._plain("Sign", result), largest)
+        shape, seed = self.constant([], tf.int32), len(self.serials)
+        coin = self._plain("RandomStandardNormal", shape, dtype=tf.float32, seed=seed)
+        chosen = self._plain("Less", coin, self.constant(0, tf.float32))
+        for test, tensor in ("IsFinite", left), ("IsFinite", right), ("IsInf", result):
+            (chosen,) = self.node("LogicalAnd", [chosen, self._plain(test, tensor)], {})
+        return self._plain("SelectV2", chosen, clipped, result, T=dtype)
 
     def _filter(self, tensor):
         if tensor.dtype.is_complex:

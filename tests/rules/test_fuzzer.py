@@ -64,6 +64,12 @@ def test_more_than_rounding_is_not_excused(monkeypatch):
     assert fails(source)
 
 
+def test_an_overflow_on_the_way_is_excused_but_an_infinite_input_is_not(monkeypatch):
+    assert not fails("x = f32[n, 3]; MatMul(Mul(AddV2(x, 3e38), 3), ramp(3, 2))")
+    monkeypatch.setitem(RULES, "times_zero", RULES["times_zero"]._replace(math=Math.DEFAULT))
+    assert fails("x = f32[n, 3]; Mul(x, 0)")
+
+
 def test_a_failure_shrinks(fuzz):
     lines = ["x = f32[1]", "a = Exp(x)", "c = Mul(Abs(a), [1, 1])", "d = Tanh(c)", "d, Neg(a)"]
     with fuzz("planted").planted("times_one"):

@@ -255,6 +255,19 @@ def test_nothing_is_assumed_of_an_inner_tensor_that_a_signature_feeds(tmp_path, 
     oracle.assert_same(found, served(original, calls[1:]))
 
 
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_handle_that_a_signature_feeds_may_be_of_any_variable(tmp_path, freeze):
+    original = tmp_path / "m"
+    with exporting_v1(original) as signatures:
+        handle = tf.identity(v1.Variable(weights(3), use_resource=True).handle)
+        size = tf.raw_ops.Size(input=tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.float32))
+        signatures[DEFAULT] = {"x": v1.placeholder(tf.float32, [None, 3])}, {"size": size}
+        signatures["other"] = {"handle": handle}, {"size": size}
+    result = optimized(original, tmp_path / "out", freeze=freeze)
+    assert_same_model(result, original, [(DEFAULT, {"x": X})])
+    assert graphfold.optimize(result).summary["before"]["ops"]["Size"] == 1
+
+
 def test_sparse_ends_and_awkward_keys_become_node_names(tmp_path):
     w = tf.Variable(weights(3), name="y")
 

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterable, Iterator
 
+from graphfold.ir import dtypes
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import Graph, Value, redirect
 
@@ -14,7 +15,7 @@ def optional_feeds(graph: Graph, values: Iterable[Value]) -> Iterator[None]:
     for value in values:
         value.kept = value.node.kept = value.node.pinned = True
         readers = list(value.uses)
-        if value.is_ref or not value.dtype.has_values:
+        if value.is_ref or not (value.dtype.has_values or value.dtype is dtypes.RESOURCE):
             value.declared = None
             continue
         name = f"{value.node.name}/fed"

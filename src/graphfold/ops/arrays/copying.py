@@ -1,6 +1,5 @@
 """Ops that hand on their input as it is."""
 
-from graphfold.errors import Unloadable
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
 from graphfold.ops.arrays.facts import checked_kernel, elements_of, moved, same_shape
@@ -17,8 +16,7 @@ def copy_shape(node: Node) -> list[Inferred]:
 @shape("EnsureShape")
 def ensure_shape(node: Node) -> Fact:
     data = node.inputs[0]
-    if node.attr("shape").dims is None and node.pinned:
-        raise Unloadable("the loader takes its unknown rank for -1")
+    node.unloadable = node.attr("shape").dims is None  # The loader takes that for a rank of -1.
     ensured = same_shape((data.shape, node.attr("shape").dims))
     return moved(node, (data,), ensured, elements_of(data))
 

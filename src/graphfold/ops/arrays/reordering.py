@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from graphfold.errors import Unloadable
 from graphfold.ir import dims
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.dtypes import Array
@@ -76,9 +75,8 @@ def reverse_v2_shape(node: Node) -> Fact:
     # The kernel does not look at the axes of a scalar or an empty tensor.
     if not (data.shape and dims.is_static(data.shape) and all(data.shape) and dims.is_static(axes)):
         rank = data.rank
-        if rank is not None and axes and dims.is_static(axes) and data.const is None:
-            if len({axis % rank for axis in axes if -rank <= axis < rank}) < len(axes):
-                raise Unloadable("an axis repeats or is out of range")
+        if rank is not None and axes and dims.is_static(axes):
+            node.unloadable = len({a % rank for a in axes if -rank <= a < rank}) < len(axes)
         return moved(node, (data,), data.shape)
     distinct = {axis_in(axis, len(data.shape)) for axis in axes}
     require(len(distinct) == len(axes), "an axis repeats")

@@ -16,11 +16,9 @@ shape("ApplyGradientDescent", "ApplyMomentum", "ApplyAdam", "ApplyRMSProp")(firs
 
 def origin(handle: Value) -> Value:
     """The value that a resource handle is a copy of, across branches and loop frames."""
-    while handle.declared is None and handle.op in HANDLE_COPIES:
-        copy = handle.node
-        if copy.signature is None or copy.invalid or (copy.pinned and copy.kept):  # It may be fed.
-            break
-        handle = copy.inputs[0]
+    # An excluded copy counts too: TensorFlow's loader sees through it.
+    while handle.declared is None and handle.op in HANDLE_COPIES and handle.node.signature:
+        handle = handle.node.inputs[0]
     return handle
 
 
