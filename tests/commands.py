@@ -1,7 +1,7 @@
 """Run graphfold's commands on graphs that a test builds."""
 
+import atexit
 import contextlib
-import functools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,13 +45,14 @@ class Shell:
         return done.err
 
 
-_shared_child = functools.cache(functools.partial(child.Child, "a test"))
+_shared_child = child.Child("a test")
+atexit.register(_shared_child.close)
 
 
 @pytest.fixture
 def shell(capsys, tmp_path, monkeypatch):
     """TensorFlow takes seconds to start, so all commands share one child process."""
     for module in (child, check):
-        monkeypatch.setattr(module, "Child", lambda _: contextlib.nullcontext(_shared_child()))
+        monkeypatch.setattr(module, "Child", lambda _: contextlib.nullcontext(_shared_child))
     monkeypatch.chdir(tmp_path)
     return Shell(capsys)
