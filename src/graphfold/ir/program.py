@@ -92,6 +92,16 @@ class Program:
         names = [node.op, *(reference.name for reference in references)]
         return [functions[name] for name in names if name in functions]
 
+    def with_callees(self, nodes: Iterable[Node]) -> list[Node]:
+        """These nodes, and those of every function that they name, at any depth."""
+        found, seen = list(nodes), set()
+        for node in found:
+            for callee in self.callees(node):
+                if callee not in seen:
+                    seen.add(callee)
+                    found += callee.body.graph.nodes
+        return found
+
     def reachable_functions(self) -> list[Function]:
         """The functions that the top graph or an outside caller can run, callers first."""
         if not self.functions:

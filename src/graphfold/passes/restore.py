@@ -47,13 +47,7 @@ def restored_entries(node: Node) -> list[Entry]:
 
 def restored_keys(program: Program, restore: Node) -> list[str]:
     """The keys that a saver's restore op asks for."""
-    nodes = list(ancestors([restore]))
-    seen = set()
-    for node in nodes:
-        for callee in program.callees(node):
-            if callee not in seen:
-                seen.add(callee)
-                nodes += callee.body.graph.nodes
+    nodes = program.with_callees(ancestors([restore]))
     return sorted({key for node in nodes for key, _ in restored_entries(node)})
 
 

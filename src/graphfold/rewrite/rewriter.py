@@ -276,7 +276,8 @@ class Rewriter:
                 node.remove_control(other)
                 for source in self._anchors([*other.inputs, *other.controls]):
                     node.add_control(source)
-                    pending += [source] * (source.op in _MERGED_BY_ONEDNN)
+                    if source.op in _MERGED_BY_ONEDNN:
+                        pending.append(source)
 
     def drop_idle_controls(self, node: Node) -> bool:
         """Remove the control edges that say nothing that the node's other inputs do not."""

@@ -3,7 +3,6 @@
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes
 from graphfold.ir.graph import ENTERS, MERGES, SWITCHES, Node, Value
-from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS, STRUCTURED
 from graphfold.ops.network.windows import has_odd_window
@@ -95,17 +94,8 @@ def decided_branch(node: Node, context: Context) -> Replacement:
     else:
         branches = node.attr("branches")
         branch = branches[int(choice) if 0 <= choice < len(branches) else -1]
-    if _runs_odd_window(context.program, branch.name):
+    function = context.program.functions.get(branch.name)
+    if function and any(map(has_odd_window, context.program.with_callees(function.body.graph))):
         raise Refusal("TensorFlow would not load its branch as a call: a window is not positive")
     op = "PartitionedCall" if node.op.startswith("Stateless") else "StatefulPartitionedCall"
     return New(op, *arguments, f=branch, Tout=node.attr("Tout"))
-
-
-def _runs_odd_window(program: Program, name: str) -> bool:
-    functions = [program.functions[name]] if name in program.functions else []
-    for function in functions:
-        for node in function.body.graph:
-            if has_odd_window(node):
-                return True
-            functions += [callee for callee in program.callees(node) if callee not in functions]
-    return False
