@@ -15,12 +15,12 @@ from graphfold.rewrite.journal import Edit, Journal
 
 
 class _Change:
-    """The lines of the nodes around one, before an edit and after it."""
+    """The lines of some nodes around one, before an edit and after it."""
 
-    def __init__(self, node: Node, printer: Printer) -> None:
+    def __init__(self, node: Node, printer: Printer, shown: Iterable[Node]) -> None:
         self._printer = printer
         self._dependents = node.dependents()
-        self.before = {other: printer.node(other) for other in neighbourhood(node)}
+        self.before = {other: printer.node(other) for other in shown}
 
     def touched(self, node: Node) -> list[Node]:
         """The node and its former dependents, after the new nodes that they now depend on."""
@@ -57,7 +57,7 @@ class Tracer:
         self._show, self._printer = show, Printer()
 
     def before(self, node: Node) -> None:
-        self._change = _Change(node, self._printer)
+        self._change = _Change(node, self._printer, neighbourhood(node))
 
     def after(self, node: Node | None, edit: Edit) -> None:
         lines = self._change.difference(node) if node else []
@@ -108,7 +108,9 @@ class Verifier:
             self._excused.update(fault for node in graph for fault in verify.faults_of(node))
 
     def before(self, node: Node) -> None:
-        self._change = _Change(node, self._printer)
+        # To print all its neighbours before each edit would take a fifth of a fuzzer's time.
+        self._change = _Change(node, self._printer, [node])
+        self._sources = [*node.sources()]
         self._uses = [
             _Use(value, reader, index, value.dtype, value.shape)
             for value in node.outputs
@@ -120,10 +122,12 @@ class Verifier:
         if node is None:
             return
         faults = [fault for use in self._uses if (fault := _fault_of_use(use))]
-        for other in self._change.touched(node):
+        touched = self._change.touched(node)
+        for other in touched:
             faults += self._new_faults(other)
         if faults:
-            lines = [*self._change.before.values(), "The edit:", *self._change.difference(node)]
+            lines = [*self._printer.nodes(self._sources), *self._change.before.values()]
+            lines += ["After the edit:", *(f"+ {line}" for line in self._printer.nodes(touched))]
             self._fail(f"{_heading(edit)} is wrong: {faults[0]}.", lines)
 
     def check_graphs(self, graphs: Iterable[Graph], name: str) -> None:
