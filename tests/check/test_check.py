@@ -352,6 +352,10 @@ def test_feeds_from_files_and_from_python(shell):
         ("--feed=ids=matrix.npy", "has shape [1,1]"),
         ("--feed=ids=objects.npy", "cannot read 'objects.npy'"),
         ("--feed=ids=short.npy", "cannot read 'short.npy'"),
+        ("--feed=ids=header.npy", "cannot read 'header.npy'"),
+        ("--feed=damaged.npz", "cannot read 'damaged.npz'"),
+        ("--feed=x=huge.npy", "cannot hold"),
+        ("--feed=ids=records.npy", "Give an array"),
         ("--feed=ids=model.pb", "Give an array"),
         ("--feed=ids=unequal.npz", "not an archive"),
         ("--feed=ints.npy", "no .npz file"),
@@ -365,6 +369,12 @@ def test_bad_feeds_and_tolerances(shell, flag, message):
     for name, array in {"ints": [1], "floats": [0.5], "matrix": [[1]], "objects": [None]}.items():
         np.save(name, array)
     Path("short.npy").write_bytes(Path("ints.npy").read_bytes()[:-4])
+    Path("header.npy").write_bytes(Path("ints.npy").read_bytes().replace(b"(1,)", b"(1, "))
+    np.savez_compressed("damaged.npz", ids=np.arange(999))
+    data = Path("damaged.npz").read_bytes()
+    Path("damaged.npz").write_bytes(data[:60] + b"\xff" * 30 + data[90:])
+    np.save("huge.npy", [1e300])
+    np.save("records.npy", np.zeros(1, [("id", "i4")]))
     np.savez("unequal.npz", ids=[1, 2], x=[1, 2, 3])
     assert message in shell.error("check", shell.save(two_inputs), "model.pb", flag)
 

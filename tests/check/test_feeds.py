@@ -6,7 +6,7 @@ import tensorflow as tf
 from oracle import v1
 from samples import graph_of
 
-from graphfold.check import recipes
+from graphfold.check import feeds, recipes
 from graphfold.check.calls import plan_calls
 from graphfold.formats.sources import open_model
 from graphfold.inspection.model import Model
@@ -101,3 +101,13 @@ def test_words_are_drawn_from_their_vocabulary_file(tmp_path):
 def test_a_signal_is_longer_than_a_frame():
     arrays = generated(lambda x: tf.signal.stft(x, 400, 160, pad_end=True), tf.float32, [None] * 2)
     assert all(array.shape[1] > 400 for array in arrays)
+
+
+@pytest.mark.parametrize("dtype", [tf.bfloat16, tf.float16, tf.float32])
+def test_a_given_bfloat16_array_keeps_its_values(dtype):
+    model = Model(open_model(graph_of(lambda: tf.negative(v1.placeholder(dtype, [2]), "y"))))
+    (call,) = plan_calls(model, model, parse_options({"outputs": "y"}), [])
+    given = np.array([1.5, -3], tf.bfloat16.as_numpy_dtype)
+    assert feeds.fit(call.inputs[0], given).tolist() == [1.5, -3]
+    if dtype == tf.bfloat16:  # As `numpy.load` gives it.
+        assert feeds.fit(call.inputs[0], given.view("V2")).tolist() == [1.5, -3]

@@ -1,7 +1,6 @@
 """A model's inputs, and the user's arrays for them."""
 
 import os
-import zipfile
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -71,7 +70,7 @@ def _read(path: str) -> Any:
             return loaded
         with loaded:
             return dict(loaded)
-    except (ValueError, EOFError, OSError, zipfile.BadZipFile) as error:
+    except Exception as error:  # A damaged file fails in NumPy, zipfile, zlib or tokenize.
         raise GraphfoldError(
             f"--feed: cannot read {path!r}: {error}. Save numbers or strings with numpy.save."
         ) from None
@@ -104,12 +103,14 @@ def _numbers(given: Any, dtype: DType, takes: str) -> Array:
         array = np.asarray(given)
     except ValueError:
         raise GraphfoldError(f"{takes}, but the rows of the value differ in length.") from None
-    if array.dtype.kind in "OSU" or (array.dtype.kind == "c" and not dtype.is_complex):
-        raise GraphfoldError(f"{takes}. Give an array of such numbers, as numpy.save writes it.")
-    if array.dtype.kind == "V" and array.dtype.itemsize == dtype.itemsize:
+    is_raw = array.dtype.type is np.void
+    if is_raw and dtype.numpy.kind == "V" and array.dtype.itemsize == dtype.itemsize:
         return array.view(dtype.numpy)  # A file does not say that it holds bfloat16.
+    if is_raw or array.dtype.kind in "OSUMm" or (array.dtype.kind == "c" and not dtype.is_complex):
+        raise GraphfoldError(f"{takes}. Give an array of such numbers, as numpy.save writes it.")
     with np.errstate(all="ignore"):
         cast = array.astype(dtype.numpy)
-    if dtype.numpy.kind in "biu" and (cast != array).any():
+        lost = cast != array if dtype.numpy.kind in "biu" else np.isinf(cast) & np.isfinite(array)
+    if lost.any():
         raise GraphfoldError(f"{takes}, which cannot hold the array's values.")
     return cast
