@@ -11,7 +11,7 @@ from graphfold.check.opening import OpenModel
 from graphfold.conversions.choose import convert, options_for
 from graphfold.conversions.run import Optimized, Run
 from graphfold.errors import GraphfoldError
-from graphfold.formats import sources, writer
+from graphfold.formats import mistakes, sources, writer
 from graphfold.formats.inputs import Inputs
 from graphfold.formats.outputs import Output, file_output
 from graphfold.formats.outputs import check as check_outputs
@@ -67,7 +67,9 @@ class Result:
     def save(self, path: Path) -> None:
         """Write the model, whole or not at all. The extension must fit its format."""
         target = os.fspath(path)
-        if (kind := sources.kind_for(target)) != self._optimized.kind:
+        if (kind := sources.kind_for(target)) == sources.SAVED_MODEL:
+            mistakes.refuse_foreign_output(target)
+        if kind != self._optimized.kind:
             raise GraphfoldError(
                 f"{target!r} asks for a {sources.FORMATS[kind]}, but this result is a "
                 f"{sources.FORMATS[self._optimized.kind]}. Optimize with format={kind!r}."

@@ -111,12 +111,15 @@ def test_another_format_is_named(shell, content, name):
         ("out.ONNX", "--target onnx"),
         ("out.keras", "a Keras file"),
         ("out.html", "--report"),
+        ("out.pb.txt", ".pbtxt"),
+        ("out.tfjs", "model.json"),
     ],
 )
 def test_an_output_that_names_another_format_is_refused(shell, out, words):
     assert words in shell.error("optimize", EXAMPLE, out)
-    with pytest.raises(graphfold.GraphfoldError, match=words):
-        graphfold.optimize(EXAMPLE, format="saved_model").save(out)
+    for kind in ("saved_model", "graphdef"):
+        with pytest.raises(graphfold.GraphfoldError, match=words):
+            graphfold.optimize(EXAMPLE, format=kind).save(out)
     assert os.listdir() == []
     shell.ok("optimize", EXAMPLE, f"{out}/")  # The slash asks for a folder.
     assert os.path.isfile(f"{out}/saved_model.pb")
@@ -133,3 +136,32 @@ def test_freezing_needs_values_only_for_variables_that_count():
     assert [node.op for node in result.graph.node] == ["Placeholder", "Neg"]
     with pytest.raises(graphfold.GraphfoldError, match="--checkpoint"):
         graphfold.optimize(model, outputs="scaled", freeze=True)
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["store://models/1", "out.pb"],
+        [EXAMPLE, "store://models/1"],
+        [EXAMPLE, "store://models/model.json"],
+        [EXAMPLE, "store://models/out.pb"],
+        [EXAMPLE, "out.pb", "--checkpoint", "store://models/net-7"],
+    ],
+)
+def test_a_url_is_not_taken_for_a_local_folder(shell, words):
+    assert "only local paths" in shell.error("optimize", *words)
+    assert os.listdir() == []
+
+
+def test_a_dash_and_a_graph_as_text_are_no_paths(shell):
+    assert "standard output" in shell.error("optimize", EXAMPLE, "-")
+    text = str(v1.GraphDef.FromString(EXAMPLE.read_bytes()))
+    with pytest.raises(graphfold.GraphfoldError, match=r"^.{,150}encode it to bytes\.$"):
+        graphfold.optimize(text)
+    assert graphfold.optimize(text.encode()).graph == graphfold.optimize(EXAMPLE).graph
+
+
+def test_a_tilde_after_an_equals_sign_is_the_home_folder(shell, saved, monkeypatch):
+    monkeypatch.setenv("HOME", os.path.abspath(shutil.copytree(saved, "home")))
+    shell.ok("optimize", saved, "out.pb", "--report=~/r.json", "--checkpoint=~/variables")
+    assert os.path.isfile("home/r.json")

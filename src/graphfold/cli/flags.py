@@ -5,10 +5,12 @@ import os
 from typing import Any
 
 from graphfold.errors import GraphfoldError
-from graphfold.flag_values import EVERY_INPUT
+from graphfold.flag_values import EVERY_INPUT, parse_path
 from graphfold.options import FLAGS, Flag
 
 _MODEL = "a binary or text GraphDef, a .meta file, a SavedModel folder, or a .keras or .h5 file"
+# The type of a flag that takes a path. A shell does not expand the tilde in --report=~/r.html.
+PATH = os.path.expanduser
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
@@ -31,12 +33,14 @@ def add_optimize_flags(parser: argparse.ArgumentParser, only: tuple[str, ...] = 
 def _how_given(flag: Flag) -> dict[str, Any]:
     if not flag.placeholder:
         return {"action": "store_true"}
+    if flag.parse is parse_path:
+        return {"type": PATH, "metavar": flag.placeholder}
     return {"action": "append" if flag.repeats else "store", "metavar": flag.placeholder}
 
 
 def add_check_flags(group: argparse._ActionsContainer) -> None:
     feed = "an input's value (.npy, or any file for a string), or an .npz file of several"
-    group.add_argument("--feed", action="append", metavar="NAME=FILE", help=feed)
+    group.add_argument("--feed", action="append", type=PATH, metavar="NAME=FILE", help=feed)
     group.add_argument("--rtol", metavar="R", help="relative tolerance (default: 1e-4)")
     atol = "absolute tolerance (default: R times the output's largest value)"
     group.add_argument("--atol", metavar="A", help=atol)
@@ -99,7 +103,7 @@ def _parse_value(name: str, text: str) -> Any:
     import json
 
     try:
-        return json.loads({"True": "true", "False": "false"}.get(text, text))
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
     except (ValueError, RecursionError):
         raise GraphfoldError(
             f"--set: the value of {name!r}, {text!r:.60}, is not JSON. "

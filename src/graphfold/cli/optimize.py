@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--check", action="store_true", help="compare in TensorFlow before writing")
     flags.add_check_flags(group)
     report = "write a .json or .html report"
-    group.add_argument("--report", action="append", default=[], metavar="FILE", help=report)
+    group.add_argument(
+        "--report", action="append", default=[], type=flags.PATH, metavar="FILE", help=report
+    )
     group.add_argument("--trace", action="store_true", help="print each edit as before and after")
 
 

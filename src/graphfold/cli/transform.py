@@ -1,9 +1,8 @@
 """`graphfold transform`, which takes the Graph Transform Tool's command line."""
 
 import argparse
-import os
 
-from graphfold.cli import console, signals
+from graphfold.cli import console, flags, signals
 from graphfold.errors import GraphfoldError
 from graphfold.flag_values import parse_names
 from graphfold.formats import outputs, text, wire, writer
@@ -17,8 +16,20 @@ from graphfold.report.terminal import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--in_graph", required=True, metavar="FILE", help="a binary or text GraphDef")
-    add("--out_graph", required=True, metavar="FILE", help="where to write the result")
+    add(
+        "--in_graph",
+        required=True,
+        type=flags.PATH,
+        metavar="FILE",
+        help="a binary or text GraphDef",
+    )
+    add(
+        "--out_graph",
+        required=True,
+        type=flags.PATH,
+        metavar="FILE",
+        help="where to write the result",
+    )
     add("--inputs", default="", metavar="A,B:1", help="what will be fed")
     add("--outputs", default="", metavar="A,B:1", help="what will be fetched")
     add("--transforms", required=True, metavar="LIST", help="such as 'remove_nodes(op=Identity)'")
@@ -42,9 +53,7 @@ def run(parsed: argparse.Namespace) -> int:
     calls = plan(parsed.transforms, console.warn)
     if not calls:
         raise GraphfoldError("--transforms names none. `graphfold transform --help` lists them.")
-    # A shell does not expand the tilde in --in_graph=~/model.pb.
-    inputs = Inputs(os.path.expanduser(parsed.in_graph))
-    out = os.path.expanduser(parsed.out_graph)
+    inputs, out = Inputs(parsed.in_graph), parsed.out_graph
     outputs.check([outputs.file_output(out, GRAPH_DEF)], inputs)
     fed, fetched = parse_names(parsed.inputs), parse_names(parsed.outputs)
     with inputs.unchanged():
@@ -55,7 +64,7 @@ def run(parsed: argparse.Namespace) -> int:
             raise inputs.source.damaged(error) from None
 
     def announce() -> None:
-        console.show(f"Wrote {printable(parsed.out_graph)}")
+        console.show(f"Wrote {printable(out)}")
         signals.ignore_interrupts()
 
     writer.write([outputs.file_output(out, GRAPH_DEF, [written])], inputs, announce)

@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -26,6 +27,11 @@ class Content(NamedTuple):
 @contextlib.contextmanager
 def trying_to(verb: str, path: str) -> Iterator[None]:
     """Turn an error of the system into one that names the user's path."""
+    if re.match(r"\w\w+://", path):  # It would pass for a path into a folder such as `gs:`.
+        raise GraphfoldError(
+            f"cannot {verb} {path!r}: graphfold takes only local paths. "
+            "Copy the files with the tool of that storage."
+        )
     try:
         yield
     except OSError as error:

@@ -19,12 +19,15 @@ _TFJS = "For TensorFlow.js, end the name in model.json."
 _FOREIGN_OUTPUTS = {
     (".tflite", ".lite"): ("a TFLite model", _CONVERT.format(" with --target tflite")),
     (".onnx", ".ort"): ("an ONNX model", _CONVERT.format(" with --target onnx")),
-    (".xml",): ("an OpenVINO model", _CONVERT.format("")),
+    (".xml",): ("an OpenVINO model", _CONVERT.format(" with --target openvino")),
     (".mlmodel", ".mlpackage"): ("a Core ML model", _CONVERT.format("")),
     (".engine", ".plan", ".trt"): ("a TensorRT engine", _CONVERT.format("")),
     (".pt", ".pth"): ("a PyTorch model", _FOLDER_OR_FILE),
     (".h5", ".hdf5", ".keras"): ("a Keras file", _FOLDER_OR_FILE),
     (".ckpt", ".safetensors", ".npz", ".bin"): ("a file of weights", _FOLDER_OR_FILE),
+    (".txt", ".prototxt", ".textproto", ".txtpb"): ("a text file", "End the name in .pbtxt."),
+    (".graphdef", ".protobuf"): ("a GraphDef", "End the name in .pb."),
+    (".js", ".tfjs"): ("a model for JavaScript", _TFJS),
     (".zip", ".tar", ".gz", ".tgz"): ("an archive", _FOLDER_OR_FILE),
     (".json", ".html", ".htm"): ("a report", f"Name that with --report. {_FOLDER_OR_FILE} {_TFJS}"),
 }
@@ -32,11 +35,13 @@ _FOREIGN_OUTPUTS = {
 
 def refuse_foreign_output(path: str) -> None:
     """A SavedModel folder under such a name would pass for a file of that format."""
+    if path == "-":
+        raise GraphfoldError(f"'-': no model is written to standard output. {_FOLDER_OR_FILE}")
     extension = os.path.splitext(path)[1].lower()
     for extensions, (promised, way_out) in _FOREIGN_OUTPUTS.items():
         if extension in extensions and not os.path.isdir(path):
             raise GraphfoldError(
-                f"{path!r} names {promised}, but would be written as a SavedModel folder. {way_out}"
+                f"{path!r} names {promised}, but would be taken for a SavedModel folder. {way_out}"
             )
 
 

@@ -96,6 +96,10 @@ def kind_for(path: str) -> str:
 
 def model_file(path: str) -> str:
     """The file that holds the message of the model at `path`."""
+    if "\n" in path and not os.path.exists(path):
+        raise GraphfoldError(
+            f"{path[:40]!r}... is no file's name. To give a graph as text, encode it to bytes."
+        )
     if not os.path.isdir(path):
         return path
     for name in MODEL_FILES:
