@@ -72,7 +72,7 @@ def test_dense_constants(shell):
 
 
 def test_the_summary_and_a_text_output(shell):
-    text = shell.ok("optimize", EXAMPLE, "out.pbtxt", "--set", "is_training=False")
+    text = shell.ok("optimize", EXAMPLE, "out.pbtxt", "--set", "is_training=FALSE")
     original = v1.GraphDef.FromString(EXAMPLE.read_bytes())
     result = text_format.Parse(Path("out.pbtxt").read_text(), v1.GraphDef())
     assert re.search(rf"Nodes +{len(original.node)} +{op_counts(result).total()} +-\d+%", text)
@@ -96,6 +96,8 @@ def test_the_summary_and_a_text_output(shell):
         ("--input-shape x=-2,2", "cannot read the shape"),
         ("--input-shape x=1.5,2", "cannot read the shape"),
         ("--input-shape x=", "cannot read the shape"),
+        ("--input-shape x=N,2", "in the place of N"),
+        ("--input-shape 3,2", "Give [], or name the input"),
         ("--input-shape x=3", "Give 2 sizes"),
         ("--input-shape x=3,2 --input-shape x=4,2", "given twice"),
         ("--set gian=1", "Did you mean 'gain'"),
@@ -134,6 +136,11 @@ def test_every_command_names_a_malformed_file(shell, command, content):
         Path("bad.pb").write_bytes(content)
     assert "'bad.pb'" in shell.error(command[0], "bad.pb", *command[1:])
     assert not os.path.exists("out.pb")
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["explain", "y"], ["check", EXAMPLE]])
+def test_every_command_says_that_a_graph_def_has_no_tags(shell, command):
+    assert "has none" in shell.error(command[0], EXAMPLE, *command[1:], "--tags", "serve")
 
 
 def test_an_output_that_cannot_be_written(shell):

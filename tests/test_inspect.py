@@ -79,6 +79,8 @@ def pipeline():
         (pipeline, "--inputs IteratorGetNext:0"),
         (lambda: tf.shape(v1.placeholder(tf.int32, [None, 3], "x")), "--input-shape x=N,3"),
         (lambda: number("x") + 1, None),
+        (lambda: -v1.Variable(1.0), "--checkpoint PREFIX"),
+        (lambda: -v1.Variable(1.0).assign_add(1.0), None),
         (lambda: tf.logical_not(v1.placeholder(tf.bool, [], "flag")), None),
     ],
 )

@@ -111,6 +111,7 @@ def test_advice_for_a_saved_model_can_be_typed_as_it_stands(shell):
     hints = graphfold.optimize("saved").summary["advice"]
     assert "--freeze --set noisy=false" in [entry["flag"] for entry in hints]
     assert "noisy" not in shell.ok("optimize", "saved", "out", *shlex.split(hints[0]["flag"]))
+    assert "try `--freeze --set noisy=false`" in shell.ok("inspect", "saved")
 
 
 @pytest.mark.parametrize(
@@ -126,3 +127,39 @@ def test_advice_for_a_saved_model_can_be_typed_as_it_stands(shell):
 )
 def test_a_change_is_rounded_neither_to_nothing_nor_to_all(new, text):
     assert spell_change(10_000, new) == text
+
+
+def test_a_meta_file_beside_its_checkpoint_is_told_to_freeze(shell):
+    with tf.Graph().as_default(), v1.Session() as session:
+        training()
+        session.run(v1.global_variables_initializer())
+        v1.train.Saver().save(session, "./net")
+    assert "1 variable that its outputs only read; try `--freeze`" in shell.ok(
+        "inspect", "net.meta"
+    )
+    assert "is a variable.\n" in shell.ok("explain", "net.meta", "y")
+    text = shell.ok("optimize", "net.meta", "out.meta")
+    assert advised_flags(text) == "--freeze"
+    assert working_ops(shell.ok("optimize", "net.meta", "out.meta", "--freeze")) < working_ops(text)
+
+
+@pytest.mark.parametrize(("count", "advised"), [(4, "y,head,head_1,head_2,head_3"), (40, "NAMES")])
+def test_advice_names_all_likely_outputs_or_none(shell, count, advised):
+    def build():
+        training()
+        for _ in range(count):
+            tf.cos(v1.placeholder(tf.float32, []), "head")
+
+    assert advised_flags(shell.ok("optimize", shell.save(build), "o.pb")) == f"--outputs {advised}"
+
+
+@pytest.mark.parametrize(("target", "out"), [("opencv", "out.pb"), ("tfjs", "web/model.json")])
+def test_a_target_that_cannot_load_the_format_says_so(shell, target, out):
+    shell.save(lambda: tf.nn.relu(batch()))
+    assert "loads only" in shell.ok("optimize", "model.pb", "folder", "--target", target)
+    assert "loads only" not in shell.ok("optimize", "model.pb", out, "--target", target)
+
+
+def test_the_input_of_a_signature_is_served(shell, saved):
+    assert "No signature runs it" not in shell.ok("explain", saved, "features")
+    assert "No signature runs it" in shell.ok("explain", saved, "saver_filename")

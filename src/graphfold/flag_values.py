@@ -70,6 +70,8 @@ def parse_shape(shape: ShapeLike, flag: str = "--input-shape") -> GivenShape:
         words = [str(size) for size in shape]
     else:
         raise problem
+    if "N" in words:  # As graphfold's own hints spell an open size.
+        raise GraphfoldError(f"{flag}: in {shape!r}, put your size, or -1, in the place of N.")
     are_sizes = all(re.fullmatch(r"[0-9]{1,18}|-1|\?|None", word) for word in words)
     if len(words) > _MOST_AXES or not are_sizes:
         raise problem

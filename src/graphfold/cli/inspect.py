@@ -6,10 +6,9 @@ import json
 from graphfold.check.opening import OpenModel
 from graphfold.cli import console, flags
 from graphfold.cli.progress import progress
-from graphfold.flag_values import parse_names
 from graphfold.inspection.model import Model
 from graphfold.ir.printer import Printer
-from graphfold.options import parse_target
+from graphfold.options import parse_options
 from graphfold.passes.facts import analyze_all
 from graphfold.passes.pipeline import computing
 from graphfold.report.overview import describe_model
@@ -26,23 +25,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(parsed: argparse.Namespace) -> int:
-    tags = None if parsed.tags is None else parse_names(parsed.tags)
+    options = parse_options(flags.keywords(parsed))
     with (
         progress(),
-        OpenModel(parsed.model, python=parsed.python) as inputs,
+        OpenModel(parsed.model, python=options.python) as inputs,
         computing(),
         inputs.unchanged(),
     ):
-        text = _text(Model(inputs.source, tags), parsed)
+        text = _text(Model(inputs.source, options.tags), options.target, parsed)
     console.show(text)
     return 0
 
 
-def _text(model: Model, parsed: argparse.Namespace) -> str:
+def _text(model: Model, target: str | None, parsed: argparse.Namespace) -> str:
     if parsed.graph:
         analyze_all(model.program)
         return "\n".join(Printer().program(model.program))
     found = describe_model(model)
-    target = None if parsed.target is None else parse_target(parsed.target, "--target")
     found |= inspect_for_target(model, found, target)
     return json.dumps(found, indent=1) if parsed.json else overview_text(found)

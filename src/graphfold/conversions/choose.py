@@ -49,12 +49,8 @@ def _convert(run: Run, kind: str) -> Optimized:
 
     options, source = run.options, run.source
     freezes = options.freeze or options.checkpoint is not None
-    if source.kind == GRAPH_DEF:
-        if options.signatures or options.tags is not None:
-            flag = "--signature" if options.signatures else "--tags"
-            raise GraphfoldError(f"{flag}: {source.label} is a GraphDef, which has none. Drop it.")
-        if kind == GRAPH_DEF and not freezes:
-            return optimize_graph(run)
+    if source.kind == kind == GRAPH_DEF and not freezes:
+        return optimize_graph(run)
 
     # Imported here, so that a plain GraphDef does not wait for them.
     from graphfold.conversions import frozen_output, trainable

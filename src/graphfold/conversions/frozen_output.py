@@ -50,7 +50,7 @@ def freeze_model(run: Run, kind: str) -> Optimized:
             "Save it again with signatures=..., or name tensors with --outputs."
         )
     if is_saved_model and kind == GRAPH_DEF:
-        keep_one_signature(run, meta, "a GraphDef holds one signature")
+        keep_one_signature(run, meta, "a GraphDef or model.json holds one signature")
     run.options = replace(run.options, becomes_graph_def=kind == GRAPH_DEF)
     frozen = InferenceModel(run, meta, checkpoint)
     if checkpoint is None and run.options.freeze and not is_saved_model:

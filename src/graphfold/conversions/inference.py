@@ -35,7 +35,7 @@ class InferenceModel:
         self.python = PythonSide(meta, program) if meta.has_objects else None
         self.interface = interface = Interface(run, meta, program)
         is_guessing = checkpoint and not meta.signatures and not run.options.outputs
-        interface.prepare_narrowed(_likely_outputs(program.graph) if is_guessing else ())
+        interface.prepare_narrowed(inference_outputs(program.graph) if is_guessing else ())
         self.io, lookup = interface.io, interface.lookup
         self._outputs = [lookup.node(name, "--outputs") for name in self.io.outputs]
         self.inits = [lookup.node(name, "the init op") for name in meta.init_ops()]
@@ -166,7 +166,7 @@ class InferenceModel:
             protect.mark_opaque(graph, self.run.options)
 
 
-def _likely_outputs(graph: Graph) -> list[Node]:
+def inference_outputs(graph: Graph) -> list[Node]:
     """The nodes that nothing reads, but for those that initialize, train, save or restore."""
     busy: set[Node] = set()
     for node in graph.sort():

@@ -13,7 +13,7 @@ from graphfold.errors import GraphfoldError
 from graphfold.formats import writer
 from graphfold.formats.census import count_ops
 from graphfold.formats.outputs import Output
-from graphfold.formats.sources import Source
+from graphfold.formats.sources import GRAPH_DEF, Source
 from graphfold.interface.graph_io import GraphIO
 from graphfold.interface.input_shapes import certain_failures
 from graphfold.ir.attrs import Buffer
@@ -44,6 +44,9 @@ class Run:
         fallback_kernel: FallbackKernel | None = None,
     ) -> None:
         check_rule_names(options.skip)
+        if source.kind == GRAPH_DEF and (options.signatures or options.tags is not None):
+            flag = "--signature" if options.signatures else "--tags"
+            raise GraphfoldError(f"{flag}: {source.label} is a GraphDef, which has none. Drop it.")
         if options.max_growth is None:
             # The promise is 2% and 128 KiB, and names and edges need some of that.
             options = replace(options, total_growth=96 * 1024 + len(source.data) // 64)

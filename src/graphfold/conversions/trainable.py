@@ -5,6 +5,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 from graphfold.conversions.graph import OptimizedGraph
+from graphfold.conversions.inference import inference_outputs
 from graphfold.conversions.results import OptimizedMetaGraph, OptimizedSavedModel
 from graphfold.conversions.run import Optimized, Run
 from graphfold.conversions.signatures import Interface, choose_graphs
@@ -16,7 +17,7 @@ from graphfold.formats.node_reader import output_of, split_port
 from graphfold.formats.sources import GRAPH_DEF, META_GRAPH, SAVED_MODEL
 from graphfold.interface.feeds import optional_feeds
 from graphfold.interface.graph_io import GraphIO, preserve_whole
-from graphfold.ir.graph import Node, is_variable
+from graphfold.ir.graph import Node, ancestors, is_variable
 from graphfold.ir.program import FUNCTION_ENDS, Program
 from graphfold.passes.finish import recorded_shapes
 from graphfold.variables.handles import read_only_variables
@@ -66,7 +67,9 @@ def _optimize(run: Run, meta: MetaGraph, program: Program) -> GraphIO:
     interface = Interface(run, meta, program)
     interface.prepare_whole()
     if meta is run.meta:  # So far, only the outputs are preserved.
-        run.read_only_variables = read_only_variables(program, program.graph.needed())
+        graph = program.graph
+        needed = ancestors(inference_outputs(graph)) if interface.io.guessed else graph.needed()
+        run.read_only_variables = read_only_variables(program, needed)
     nodes = interface.lookup.nodes
     for name in meta.listed_names():
         _keep(name, nodes)

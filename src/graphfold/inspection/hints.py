@@ -1,43 +1,77 @@
-"""The flags that are likely to gain something on a model."""
+"""The flags that are likely to gain something on a model, spelled so that they can be typed."""
 
+import os
 import shlex
 from collections import Counter
+from collections.abc import Iterator
 
-from graphfold.formats.sources import SAVED_MODEL
+from graphfold.formats.node_reader import split_port
+from graphfold.formats.sources import META_GRAPH, SAVED_MODEL, Source
 from graphfold.inspection.branches import choosers
 from graphfold.inspection.model import Model
 from graphfold.interface.input_shapes import spell_shape
 from graphfold.ir import dims
-from graphfold.ir.graph import PLACEHOLDERS, Node, Value, is_variable
+from graphfold.ir.graph import PLACEHOLDERS, Node, Value, ancestors
 
 MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _MASKS = ("Add", "AddV2", "GreaterEqual")
 _MANY_OUTPUTS = 8
+_LONGEST_LIST = 120  # In characters.
 
 
-def find_hints(model: Model, inputs: list[Value], unread: list[Node]) -> list[str]:
-    ops = model.ops
-    slots = [value for value in inputs if value.op in PLACEHOLDERS]
-    hints = [hint for v in slots if (hint := _mode_hint(v, model) or _dropout_hint(v))]
-    if readers := [value for value in inputs if value.op not in PLACEHOLDERS]:
-        names = ",".join(value.name for value in readers[:3]) + ",..." * bool(readers[3:])
-        hints.append(f"It reads its data from a pipeline; try `--inputs {shlex.quote(names)}`.")
+def find_hints(
+    model: Model, inputs: list[Value], outputs: list[Node], unread: list[Node]
+) -> list[str]:
+    """`inputs` and `outputs` are the likely ones, which signatures overrule."""
+    from graphfold.variables.handles import read_only_variables
+
+    slots = {value.node.name: value for value in inputs if value.op in PLACEHOLDERS}
+    if model.signatures:
+        named, signatures = model.program.graph.by_name(), model.signatures.values()
+        keys = {end.tensor: end.label for ends in signatures for end in ends.inputs}
+        slots = {keys[value.name]: value for value in slots.values() if value.name in keys}
+        fetched = {split_port(end.tensor)[0] for ends in signatures for end in ends.outputs}
+        outputs = [named[name] for name in fetched if name in named]
+    hints = [hint for name, value in slots.items() for hint in _mode_hints(name, value, model)]
+    if readers := [value.name for value in inputs if value.op not in PLACEHOLDERS]:
+        hints.append(f"It reads its data from a pipeline; try `{names_flag('--inputs', readers)}`.")
     if len(unread) > _MANY_OUTPUTS and not model.signatures:
         hints.append(f"Nothing reads {len(unread):,} nodes; choose among them with `--outputs`.")
-    variables = sum(map(is_variable, model.program.graph))
-    if variables:
-        flag = "--freeze" if model.source.kind == SAVED_MODEL else "--checkpoint PREFIX"
-        hints.append(f"Nothing folds across its {count_of(variables, 'variable')}; try `{flag}`.")
-    keys = {end.tensor: end.key for ends in model.signatures.values() for end in ends.inputs}
-    open_inputs = [value for value in slots if value.shape and not dims.is_static(value.shape)]
-    if open_inputs and (measures := ops["Shape"] + ops["ShapeN"] + ops["Size"]):
-        value = open_inputs[0]
-        name = keys.get(value.name, value.node.name)
+    if variables := read_only_variables(model.program, ancestors(outputs)):
+        hints.append(
+            f"Nothing folds across the {count_of(len(variables), 'variable')} that its outputs "
+            f"only read; try `{freezing_flag(model.source)}`."
+        )
+    open_inputs = [name for name, v in slots.items() if v.shape and not dims.is_static(v.shape)]
+    if open_inputs and (measures := sum(model.ops[op] for op in MEASURES - {"Rank"})):
+        name = open_inputs[0]
+        flag = input_flags("--input-shape", {name: example_shape(slots[name])}, model.has_objects)
         hints.append(
             f"Sizes are measured as it runs, by {count_of(measures, 'node')}; if yours are fixed, "
-            f"try `--input-shape {shlex.quote(name)}={example_shape(value)}`."
+            f"try `{flag}`."
         )
     return hints
+
+
+def freezing_flag(source: Source) -> str:
+    has_values = source.kind == SAVED_MODEL
+    if source.kind == META_GRAPH and source.path:
+        from graphfold.formats.saved_model import own_prefix
+
+        has_values = os.path.isfile(f"{own_prefix(source)}.index")
+    return "--freeze" if has_values else "--checkpoint PREFIX"
+
+
+def input_flags(flag: str, values: dict[str, str], needs_freezing: bool) -> str:
+    """`--set` or `--input-shape` for these inputs."""
+    words = [f"{flag} {shlex.quote(name)}={value}" for name, value in values.items()]
+    return " ".join(["--freeze"] * needs_freezing + words)
+
+
+def names_flag(flag: str, names: list[str]) -> str:
+    """All the names or none, since a part of them would make another model."""
+    listed = ",".join(names)
+    return f"{flag} {shlex.quote(listed) if len(listed) <= _LONGEST_LIST else 'NAMES'}"
 
 
 def example_shape(value: Value) -> str:
@@ -48,19 +82,15 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _mode_hint(value: Value, model: Model) -> str:
-    ops = Counter(node.op for node in choosers(value, model.program))
-    if not ops:
-        return ""
-    driven = " and ".join(f"{count:,} `{op}`" for op, count in ops.most_common())
-    nodes = "node" if ops.total() == 1 else "nodes"
-    name = value.node.name
-    return f"`{name}` drives {driven} {nodes}; try `--set {shlex.quote(name)}=false`."
+def _mode_hints(name: str, value: Value, model: Model) -> Iterator[str]:
+    def advice(setting: str) -> str:
+        return f"try `{input_flags('--set', {name: setting}, model.has_objects)}`."
 
-
-def _dropout_hint(value: Value) -> str:
-    name, off = value.node.name, dropout_off(value)
-    return "" if off is None else f"`{name}` sets dropout; try `--set {shlex.quote(name)}={off}`."
+    if ops := Counter(node.op for node in choosers(value, model.program)):
+        driven = " and ".join(f"{count:,} `{op}`" for op, count in ops.most_common())
+        yield f"`{name}` drives {driven} node{'s' * (ops.total() > 1)}; {advice('false')}"
+    elif (off := dropout_off(value)) is not None:
+        yield f"`{name}` sets dropout; {advice(str(off))}"
 
 
 def dropout_off(value: Value) -> float | None:

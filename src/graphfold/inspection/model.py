@@ -35,6 +35,10 @@ class Model:
         except WireError as error:
             raise source.damaged(error) from None
 
+    @property
+    def has_objects(self) -> bool:
+        return self.meta is not None and self.meta.has_objects
+
     def counterpart(self, source: Source) -> "Model":
         """The graph of another model that stands for this one."""
         first = Model(source)

@@ -38,9 +38,10 @@ def give_shapes(
         declared = value.declared
         change = f"{value.node.name!r} is declared as {spell_shape(declared)}"
         if declared is not None and len(declared) != len(shape):
+            wanted = f"{len(declared)} sizes" if declared else "[]"
             raise GraphfoldError(
                 f"--input-shape: {change}, so it cannot be {spell_shape(shape)}. "
-                f"Give {len(declared)} sizes, as NAME=SHAPE."
+                f"Give {wanted}, or name the input that you mean, as NAME=SHAPE."
             )
         if any(old not in (None, new) for old, new in zip(declared or (), shape)):
             journal.warn(f"{change}; it becomes {spell_shape(shape)}.")

@@ -1,11 +1,10 @@
 """The flags that would gain more on a result, the most promising first."""
 
-import shlex
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from graphfold.inspection.hints import MEASURES, count_of, dropout_off, example_shape
+from graphfold.inspection.hints import MEASURES, count_of, dropout_off, example_shape, names_flag
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import FUNCTION_ENDS, Node, ancestors
 from graphfold.options import FLAGS
@@ -65,9 +64,8 @@ def _outputs(outcome: Outcome) -> Iterator[Advice]:
         return
     spare = ancestors(outcome.outputs) - ancestors(likely)
     count = sum(node.op != "Const" for node in spare)
-    listed = shlex.quote(",".join(node.name for node in likely[:_MOST_NAMES]))
     why = f"Outputs that seem to train, save or be left over take {count_of(count, 'op')}"
-    yield Advice(f"--outputs {listed}{',...' * (len(likely) > _MOST_NAMES)}", why, count)
+    yield Advice(names_flag("--outputs", [node.name for node in likely]), why, count)
 
 
 def _shapes(outcome: Outcome, ops: Counter[str]) -> Iterator[Advice]:

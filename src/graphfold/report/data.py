@@ -8,7 +8,7 @@ from graphfold.ir.graph import Node
 from graphfold.report.advice import find_advice
 from graphfold.report.flags import spell_flags
 from graphfold.report.outcome import Outcome
-from graphfold.report.target import with_target
+from graphfold.report.target import format_hints, with_target
 from graphfold.rewrite.registry import PASSES, RULES, summary_of
 from graphfold.rules.fold import NO_KERNEL
 
@@ -29,6 +29,7 @@ def summarize(outcome: Outcome, check: Report | None = None) -> Report:
     served_after = outcome.work.ops if outcome.signatures else None
     advice = find_advice(outcome, served_after or after)
     hints = [*run.hints, *(entry.hint for entry in advice)]
+    hints += format_hints(run.options.target, result.kind)
     return {
         "version": VERSION,
         "model": run.source.path or None,

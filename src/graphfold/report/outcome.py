@@ -1,6 +1,5 @@
 """A finished run, as its user would call the result."""
 
-import shlex
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,6 +7,7 @@ from graphfold.conversions.run import Optimized, Run
 from graphfold.formats.node_reader import split_port
 from graphfold.formats.sources import META_GRAPH, SAVED_MODEL
 from graphfold.inspection.branches import conditionals
+from graphfold.inspection.hints import freezing_flag, input_flags
 from graphfold.inspection.outputs import likely_outputs
 from graphfold.ir.graph import VARIABLES, Node, ancestors
 from graphfold.rewrite.journal import Refused
@@ -49,7 +49,9 @@ class Outcome:
 
     def is_served(self, node: Node) -> bool:
         """False for a node that is kept only to save, restore or train the model, or for Python."""
-        return not (self.run.options.trainable and self.signatures) or node in self.work.nodes
+        if not (self.run.options.trainable and self.signatures):
+            return True
+        return node in self.work.nodes or (node.name in self._keys and node in self.inputs)
 
     @cached_property
     def refusals(self) -> list[Refused]:
@@ -78,7 +80,7 @@ class Outcome:
     def freezable(self) -> set[Node]:
         """The variables that `freezing_flag` would turn into constants."""
         run, options = self.run, self.run.options
-        if options.trainable and not self.result.io.guessed:
+        if options.trainable and not (self.result.io.guessed and run.source.kind == SAVED_MODEL):
             return set(run.read_only_variables)
         is_frozen = options.freeze or options.checkpoint or run.source.kind == SAVED_MODEL
         if is_frozen or VARIABLES.isdisjoint(run.ops_before):
@@ -87,9 +89,9 @@ class Outcome:
 
         return set(read_only_variables(self.program, ancestors(self.meant_outputs)))
 
-    @property
+    @cached_property
     def freezing_flag(self) -> str:
-        return "--freeze" if self.run.source.kind == SAVED_MODEL else "--checkpoint PREFIX"
+        return freezing_flag(self.run.source)
 
     @property
     def has_fixed_inputs(self) -> bool:
@@ -105,6 +107,5 @@ class Outcome:
         return self._keys.get(node.name, node.name)
 
     def input_flags(self, flag: str, values: dict[Node, str]) -> str:
-        """`--set` or `--input-shape` for these inputs, as it can be typed."""
-        words = [f"{flag} {shlex.quote(self.input_name(n))}={value}" for n, value in values.items()]
-        return " ".join(["--freeze"] * self.has_fixed_inputs + words)
+        named = {self.input_name(node): value for node, value in values.items()}
+        return input_flags(flag, named, self.has_fixed_inputs)

@@ -69,7 +69,7 @@ def describe_model(model: Model) -> Report:
             for op, count in ranked(ops).items()
             if signature_of(op) is None and op not in program.functions
         },
-        "hints": find_hints(model, inputs, unread),
+        "hints": find_hints(model, inputs, outputs, unread),
     }
 
 

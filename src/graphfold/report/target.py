@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from graphfold.formats.sources import GRAPH_DEF, TFJS
 from graphfold.inspection.model import Model
 from graphfold.ir.program import Program
 from graphfold.passes.facts import analyze_all
@@ -9,6 +10,14 @@ from graphfold.targets import TARGETS
 from graphfold.targets.unreadable import unreadable
 
 _MOST_SENTENCES = 12
+_ONLY_FORMATS = {"opencv": (GRAPH_DEF, ".pb"), "tfjs": (TFJS, "model.json")}
+
+
+def format_hints(name: str | None, kind: str) -> list[str]:
+    """For a target that may read every op of the result, but cannot load it."""
+    if name not in _ONLY_FORMATS or kind == _ONLY_FORMATS[name][0]:
+        return []
+    return [f"{TARGETS[name].title} loads only an OUT that ends in {_ONLY_FORMATS[name][1]}."]
 
 
 def with_target(
