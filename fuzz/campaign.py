@@ -1,5 +1,6 @@
 """Try graphs in a child process, and shrink those that fail."""
 
+import time
 from collections import Counter
 from typing import NamedTuple
 
@@ -15,6 +16,8 @@ from rules.comparer import (
 )
 from rules.notation import Case
 from shrinker import shrink
+
+_SECONDS_TO_SHRINK = 25
 
 
 class Verdict(NamedTuple):
@@ -98,8 +101,11 @@ class Campaign:
     def shrunk(self, source, failure):
         """A small graph that fails in the same way, and its failure."""
         way, level, _ = failure.args
+        deadline = time.monotonic() + _SECONDS_TO_SHRINK
 
         def still_fails(candidate):
+            if time.monotonic() > deadline:
+                return False
             other = self.judge(candidate, [level]).failure
             return other is not None and other.args[0] == way
 

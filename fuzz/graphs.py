@@ -40,6 +40,8 @@ def fuzz(campaign, first_seed, wanted, most_failures):
         if rules is not None:
             compared += 1
             fired.update(rules.keys())
+            if not compared % 1000:
+                print(f"{compared:,} graphs compared, up to seed {seed}", flush=True)
         if failure:
             failures += 1
             small, failure = campaign.shrunk(source, failure)

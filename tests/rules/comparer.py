@@ -101,7 +101,7 @@ def served_faults(case, serialized, expected):
                 continue
             got = session.outcome(case, trial)
             if way := _unexcused_fault(case, trial, got, wanted, "fast"):
-                faults[index] = way, f"{got}\nwanted {wanted}\nfor {trial}"
+                faults[index] = way, _details(got, wanted, trial)
     return faults
 
 
@@ -169,7 +169,18 @@ def _check_values(case, serialized, level, expected):
                 continue
             got = session.outcome(case, trial)
             if fault := _unexcused_fault(case, trial, got, wanted, level):
-                raise Broken(fault, level, f"{got}\nwanted {wanted}\nfor {trial}")
+                raise Broken(fault, level, _details(got, wanted, trial))
+
+
+def _details(got, wanted, trial):
+    """The outputs that differ, and the feed."""
+    if not isinstance(got, Exception) and not isinstance(wanted, Exception):
+        pairs = enumerate(zip(got, wanted))
+        differing = {i: (a, b) for i, (a, b) in pairs if a.shape != b.shape or np.any(a != b)}
+        if differing:
+            got, wanted = ({i: pair[side] for i, pair in differing.items()} for side in (0, 1))
+    with np.printoptions(threshold=24, edgeitems=2):
+        return f"{got}\nwanted {wanted}\nfor {trial}"
 
 
 def _unexcused_fault(case, trial, got, wanted, level):

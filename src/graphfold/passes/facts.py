@@ -11,7 +11,7 @@ from graphfold.ops.inference import infer_stale
 from graphfold.options import Math, Options
 from graphfold.passes.specialize import declare_arguments
 from graphfold.rewrite.analysis import analyze, shape_attr
-from graphfold.rewrite.callees import declare
+from graphfold.rewrite.callees import declare, only_awaited_inputs
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Journal
 
@@ -26,11 +26,16 @@ def update_results(top: Graph, context: Context) -> bool:
     for graph, nodes in callers.items():
         with context.callees.remembering():
             for node in nodes:
-                # A branch that was refused may now be taken.
-                is_decided = node.op in IFS | CASES and any(v.const for v in node.inputs[:1])
-                if context.callees.declare_results(node) or is_decided:
+                if context.callees.declare_results(node) or _has_new_work(node, context.program):
                     context.pending.add(graph)
     return False
+
+
+def _has_new_work(node: Node, program: Program) -> bool:
+    """A branch that was refused may now be taken, and an input may no longer be used."""
+    if node.op not in IFS | CASES or not node.inputs:
+        return False
+    return bool(node.inputs[0].const or only_awaited_inputs(node, program))
 
 
 def update_effects(top: Graph, context: Context) -> bool:

@@ -6,7 +6,6 @@ from graphfold.ir.graph import PLACEHOLDERS, SHAPE_BARRIER, SWITCHES, Graph, Nod
 from graphfold.ir.program import Program
 from graphfold.ops.effects import STRUCTURED, Effect, effect_of_op
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.control_edges import NO_OUTPUTS_FOR_GRAPPLER
 from graphfold.rewrite.journal import Became, Edit, Forwarded, Removed
 from graphfold.rewrite.registry import named_pass
 
@@ -46,8 +45,6 @@ def _can_hand_over(identity: Node, program: Program) -> bool:
         return False
     # State may be found by its node's name, and a Switch cannot be waited for in a side's place.
     if "shared_name" in source.signature.kinds or value.dtype is dtypes.RESOURCE:
-        return False
-    if source.op in NO_OUTPUTS_FOR_GRAPPLER:
         return False
     # Grappler has a call that is fetched wait for all its effects.
     if any(callee.body.may_await_dead_node() for callee in program.callees(source)):

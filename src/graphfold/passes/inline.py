@@ -30,8 +30,12 @@ def inline_calls(top: Graph, context: Context) -> bool:
     """A call becomes the function's body, unless that is marked to stay whole or is too large."""
     journal, calls = context.journal, context.refresh_calls()
     levels: dict[Graph, int] = {}  # Of the calls that each edited graph has taken in.
+    may_end_dead: set[Graph] = set()
     # Callees first, so that no body is copied while it still has calls to inline.
     for function in reversed(calls.callers_first):
+        if function.body.graph in may_end_dead or function.body.may_await_dead_node():
+            may_end_dead.add(function.body.graph)
+            may_end_dead.update(site.graph for site in calls.sites[function])
         level = levels.get(function.body.graph, 0) + 1
         if level > _MOST_LEVELS:
             continue
@@ -42,6 +46,10 @@ def inline_calls(top: Graph, context: Context) -> bool:
             if not site.node.opaque and fits(site.node, function)
         ]
         try:
+            if sites and function.body.graph in may_end_dead:
+                raise Refusal(
+                    "waiting for an effect in a branch that is not taken would leave it dead"
+                )
             if sites:
                 _check(function, [site.node for site in sites], calls, context)
         except Refusal as refusal:
@@ -71,8 +79,6 @@ def _check(function: Function, nodes: list[Node], calls: CallGraph, context: Con
     for device in {node.device for node in (*body, *nodes)}:
         if _lifted_device(device) is None:
             raise Refusal(f"it only prefers the device {device!r}, which its nodes would require")
-    if function.body.may_await_dead_node():
-        raise Refusal("waiting for an effect in a branch that is not taken would leave it dead")
     for node in body:
         if node.op in ENTERS:
             raise Refusal("its loop's frame would no longer be its own")

@@ -49,6 +49,21 @@ def fits(node: Node, function: Function) -> bool:
     return [end.inputs[0].dtype for end in results] == [value.dtype for value in node.outputs]
 
 
+def only_awaited_inputs(branching: Node, program: Program) -> list[int]:
+    """The inputs of an `If` or a `Case` that no branch uses, but that come after a side effect."""
+    branches = program.callees(branching)
+    if not branches or not all(fits(branching, branch) for branch in branches):
+        return []
+    found = []
+    for index, value in enumerate(branching.inputs[1:]):
+        ends = [branch.body.arguments[index] for branch in branches]
+        is_used = any(end.output.uses or end.control_outputs for end in ends)
+        is_late = value.control_deps & ~branching.inputs[0].control_deps
+        if is_late and not is_used and value.dtype.has_values:
+            found.append(index + 1)
+    return found
+
+
 def loop_body(node: Node, program: Program) -> Body | None:
     """The body of a well-formed `While`."""
     name = getattr(node.attrs.get("body"), "name", "")

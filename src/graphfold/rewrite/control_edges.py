@@ -18,8 +18,6 @@ MOST_MOVED_EDGES = 16
 # With oneDNN, TensorFlow merges each of these with a neighbour, such as a Conv2D with its BiasAdd.
 # If that neighbour's other input waits for the op, the merged node waits for itself.
 MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddGrad"})
-# Grappler aborts where it finds that such a node moves nothing, yet must keep it as an output.
-NO_OUTPUTS_FOR_GRAPPLER = frozenset({"ConjugateTranspose"})
 # Grappler may replace each of these by a product and a sum, and then drops its control inputs.
 EXPANDED_BY_GRAPPLER = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
 _IGNORING_DEAD_INPUTS = MERGES | {"ControlTrigger"}

@@ -5,9 +5,10 @@ import itertools
 from collections.abc import Sequence
 
 from graphfold.errors import Crash, Refusal
-from graphfold.ir.graph import BACK_EDGES, FUNCTION_ENDS, PLACEHOLDERS, Graph, Node
+from graphfold.ir.graph import BACK_EDGES, DEAD, FUNCTION_ENDS, PLACEHOLDERS, Graph, Node
 from graphfold.ops.evaluation import CRASHES
 from graphfold.ops.inference import infer_constant
+from graphfold.ops.marks import unknown_mark
 from graphfold.options import Math
 from graphfold.rewrite import loops
 from graphfold.rewrite.context import NEEDED_BY_UNKNOWN, Context
@@ -111,8 +112,12 @@ class _Sweep:
     def _apply_late_rules(self, nodes: list[Node]) -> None:
         late = self._rules.late
         for node in nodes:
-            if node.op in late and node.alive and node.is_open():
+            if node.op not in late or not node.alive:
+                continue
+            if node.is_open():
                 self._apply(late[node.op], node)
+            elif _is_only_excluded(node):
+                self._apply([rule for rule in late[node.op] if rule.is_guard], node)
         for node in list(self._unstored):
             if node.alive and node.is_open():
                 self._apply(self._rules.for_unstored, node)
@@ -204,6 +209,12 @@ class _Sweep:
                 f"The result is right; --skip {rule.name} lets the other rules finish."
             )
         return True
+
+
+def _is_only_excluded(node: Node) -> bool:
+    """Whether nothing but the user's wish closes the node to rules."""
+    is_sound = node.signature is not None and not node.invalid and not node.control_deps & DEAD
+    return is_sound and not unknown_mark(node)
 
 
 def _is_inexact(node: Node, rule: Rule) -> bool:

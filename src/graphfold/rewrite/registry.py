@@ -72,6 +72,7 @@ class Rule:
     # It also gets the nodes that are closed to other rules, such as those of unknown ops.
     is_forced: bool = False
     only_if: int = 0  # Unless 0, it is tried only on nodes that have one of these traits.
+    is_guard: bool = False
     takes_context: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -90,6 +91,7 @@ def rule(
     stage: int = MAIN,
     changes_gradients: bool = False,
     only_if: int = 0,
+    is_guard: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register a rule for nodes of these ops, or of any op if none is given.
 
@@ -99,12 +101,15 @@ def rule(
     every level. With `changes_gradients`, the replacement has the node's values but not always its
     gradients, so the rule leaves the floats of a model that may still be trained. `only_if`
     saves time for a rule of any op: it is not called on a node with none of these `traits`.
+    A `LATE` rule that `is_guard` only puts nodes before inputs, so it also gets excluded nodes.
     """
 
     def register(function: _Function) -> _Function:
         name = function.__name__
         assert name not in RULES, f"two rules are named {name}"
-        RULES[name] = Rule(name, ops, function, math, stage, changes_gradients, only_if=only_if)
+        RULES[name] = Rule(
+            name, ops, function, math, stage, changes_gradients, only_if=only_if, is_guard=is_guard
+        )
         return function
 
     return register

@@ -9,6 +9,7 @@ from graphfold.ops.marks import is_compiled
 from graphfold.ops.network.windows import has_odd_window
 from graphfold.options import Math
 from graphfold.rewrite import traits
+from graphfold.rewrite.callees import only_awaited_inputs
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.control_deps import IN_LOOP, implies
 from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
@@ -90,13 +91,33 @@ def _ungated(value: Value) -> Operand | None:
 def doubled_side(node: Node, context: Context) -> Replacement:
     """`x + x` on the true side of a `Switch` is `x * 2`, which Grappler would put on the false."""
     side, count = node.inputs[0], len(node.inputs)
-    if side.op not in SWITCHES or not side.port or count < 2 or set(node.inputs) != {side}:
+    if not is_doubled_side(node):
         return None
     if not (side.dtype.is_float or side.dtype.is_integer) or count > _MOST_INPUTS:
         return None
     if count > 2 and side.dtype.is_float:
         context.require(Math.DEFAULT, "a product is rounded otherwise than a sum")
     return New("Mul", side, Tensor.of(count, side.dtype))
+
+
+def is_doubled_side(total: Node) -> bool:
+    side, count = total.inputs[0], len(total.inputs)
+    if side.op not in SWITCHES or not side.port or count < 2 or set(total.inputs) != {side}:
+        return False
+    return side.dtype is not dtypes.STRING
+
+
+@rule(*IFS, *CASES, stage=LAST, changes_gradients=True)
+def await_unused_arguments(node: Node, context: Context) -> Replacement:
+    """An `If` or `Case` waits for an input that no branch uses, which Grappler would drop."""
+    unused = only_awaited_inputs(node, context.program)
+    if not unused or is_compiled(node.attrs):
+        return None
+    inputs: list[Operand] = list(node.inputs)
+    for index in unused:
+        dtype = node.inputs[index].dtype
+        inputs[index] = Tensor.of(b"" if dtype is dtypes.STRING else 0, dtype)
+    return New.copy(node, *inputs)
 
 
 @rule(*IFS, *CASES)

@@ -13,6 +13,7 @@ from graphfold.ir.tensor import Tensor
 from graphfold.rewrite.control_edges import EXPANDED_BY_GRAPPLER
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
 from graphfold.rules import numerics
+from graphfold.rules.branches import is_doubled_side
 from graphfold.rules.matching import ADDS, either_order
 
 # Grappler removes these before it looks for patterns.
@@ -30,6 +31,17 @@ _ACTIVATION_CONSTANTS = {
 }
 _REMAPPER_TOLERANCE = 1e-2
 _ARITHMETIC = (*ADDS, "Mul", "Neg", "Pow", "Square")
+_SUMS = ("AddN", *ADDS)
+_BIASES = ("BiasAdd", "BiasAddV1")
+_ENDS_OF_GROUPS = (
+    "Bitcast",
+    "Maximum",
+    "LeakyRelu",
+    "Elu",
+    *_SUMS,
+    *_BIASES,
+    *_ACTIVATION_CONSTANTS,
+)
 
 
 def _behind_copies(value: Value) -> Value:
@@ -139,19 +151,22 @@ def fused_bias_works(linear: Node) -> bool | None:
     return False if isinstance(channels, int) and isinstance(depth, int) else None
 
 
-@rule("BiasAdd", "BiasAddV1", stage=LATE)
+@rule(*_BIASES, stage=LATE)
 def bias_as_sum(node: Node) -> Replacement:
     """A bias that TensorFlow would fuse and then not run, as with groups, becomes a plain sum."""
-    if node.attrs.get("data_format", b"NHWC") != b"NHWC":
-        return None
-    squeeze = _producer(node.inputs[0], "Squeeze")
-    linear = _producer((squeeze or node).inputs[0], "Conv2D", "MatMul")
+    return New("AddV2", *node.inputs) if _is_no_fused_bias(node) else None
+
+
+def _is_no_fused_bias(bias: Node) -> bool:
+    if bias.attrs.get("data_format", b"NHWC") != b"NHWC":
+        return False
+    squeeze = _producer(bias.inputs[0], "Squeeze")
+    linear = _producer((squeeze or bias).inputs[0], "Conv2D", "MatMul")
     if linear is None or (squeeze and linear.op != "Conv2D"):
-        return None
+        return False
     # The remapper checks that the channels are not squeezed only if their axis is spelled as 3.
     loses_channels = squeeze is not None and _may_drop_last_axis(squeeze)
-    is_wrong = loses_channels or fused_bias_works(linear) is False
-    return New("AddV2", *node.inputs) if is_wrong else None
+    return loses_channels or fused_bias_works(linear) is False
 
 
 def _may_drop_last_axis(squeeze: Node) -> bool:
@@ -171,12 +186,12 @@ def batch_norm_input_waits(node: Node) -> Replacement:
     return New.copy(node, New("Identity", data), *node.inputs[1:])
 
 
-@rule("Bitcast", "Maximum", "LeakyRelu", "Elu", "AddN", *ADDS, *_ACTIVATION_CONSTANTS, stage=LATE)
+@rule(*_ENDS_OF_GROUPS, stage=LATE, is_guard=True)
 def fusion_barrier(node: Node) -> Replacement:
     """An `EnsureShape` that ensures nothing parts any other ops that would be fused wrongly."""
     inputs: list[Operand] = list(node.inputs)
     for index, value in enumerate(node.inputs):
-        if (value.dtype.is_float or node.op == "Bitcast") and _is_fused_wrongly(value, node):
+        if _is_fused_wrongly(value, node):
             marks = {"shape": ShapeAttr(None), FUSION_BARRIER: True}
             inputs[index] = New("EnsureShape", value, **marks)
             return New.copy(node, *inputs)
@@ -184,9 +199,15 @@ def fusion_barrier(node: Node) -> Replacement:
 
 
 def _is_fused_wrongly(value: Value, reader: Node) -> bool:
+    if reader.op == "Bitcast":
+        return _is_no_single_bitcast(value, reader)
+    if reader.op in _SUMS and is_doubled_side(reader):
+        return True
+    if not value.dtype.is_float:
+        return False
     match reader.op:
-        case "Bitcast":
-            return _is_no_single_bitcast(value, reader)
+        case "BiasAdd" | "BiasAddV1":  # Only one that is excluded is still there.
+            return _is_no_fused_bias(reader)
         case "Maximum":
             return _is_no_leaky_relu(value, reader)
         case "LeakyRelu":
