@@ -163,3 +163,7 @@ def test_a_target_that_cannot_load_the_format_says_so(shell, target, out):
 def test_the_input_of_a_signature_is_served(shell, saved):
     assert "No signature runs it" not in shell.ok("explain", saved, "features")
     assert "No signature runs it" in shell.ok("explain", saved, "saver_filename")
+
+
+def test_no_advice_is_given_that_keep_all_would_refuse(shell, saved):
+    assert "--freeze" not in shell.ok("optimize", saved, "out", "--keep-all")

@@ -32,9 +32,15 @@ def find_advice(outcome: Outcome, ops: Counter[str]) -> list[Advice]:
     others = [*_outputs(outcome), *_shapes(outcome, ops), *_declined(outcome)]
     taken, working = {advice.flag for advice in freezing}, ops.total() - ops["Const"]
     others = [a for a in others if a.ops * _LEAST_SHARE >= working and a.flag not in taken]
+    if outcome.run.options.keep_all:  # That and freezing exclude each other.
+        return _ranked([a for a in modes + others if not a.flag.startswith("--freeze")])
     if outcome.has_fixed_inputs:  # Little else can be done before it is frozen.
-        return freezing + sorted(modes + others, key=lambda advice: -advice.ops)
-    return sorted(freezing + modes + others, key=lambda advice: -advice.ops)
+        return freezing + _ranked(modes + others)
+    return _ranked(freezing + modes + others)
+
+
+def _ranked(found: list[Advice]) -> list[Advice]:
+    return sorted(found, key=lambda advice: -advice.ops)
 
 
 def _freezing(outcome: Outcome) -> Iterator[Advice]:
