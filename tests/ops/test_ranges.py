@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from audit import assert_in_range, audit
-from kernel_harness import cpu_dtypes
+from kernel_harness import build, cpu_dtypes
 
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Graph
@@ -244,3 +244,17 @@ def test_a_long_chain_needs_no_recursion():
     for _ in range(5000):
         value = graph.add("minus", "Neg", [value]).output
     assert Ranges().of(value) == Range(0, 6, True)
+
+
+def test_erf_may_pass_one_under_xla():
+    computed = tf.function(tf.math.erf, jit_compile=True)(np.linspace(3, 6, 9999, dtype=np.float32))
+    found = claim(output_of("Erf", dtypes.FLOAT32, 1), Range(3, 6))
+    assert_in_range(found, computed.numpy().astype(np.float64), "Erf")
+    assert 1 < found.high < 1.000001
+    assert claim(output_of("Tanh", HALF, 1), Range(-6, 6)) == Range(-1, 1)
+
+
+def test_the_count_of_a_mean_may_overflow():
+    many = np.ones(70_000, np.float16)
+    assert np.isnan(raw.Mean(input=many, axis=0))
+    assert claim(build("Mean", many, np.int32(0)).output, Range(0, 6)).may_be_nan

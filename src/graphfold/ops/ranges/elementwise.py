@@ -200,6 +200,9 @@ _CODOMAINS = {
     "Softplus": (0, math.inf),
 }
 _KEEP_SIGN = ("Tanh", "Softsign", "Erf")
+# XLA's `Erf` reaches 1.0000002, and `Tanh` has done the like. A clamp after them is there for that.
+_OVERSHOOTING = ("Tanh", "Erf", "Erfc")
+_OVERSHOOT = 2.0**-21
 
 
 @value_range(*_CODOMAINS)
@@ -207,7 +210,8 @@ def codomain(result: Value, x: Range) -> Range:
     low, high = _CODOMAINS[result.op]
     if result.op in _KEEP_SIGN and x.low >= 0:
         low = 0
-    return Range(low, high, x.may_be_nan or x.magnitude > _TAME)
+    found = Range(low, high, x.may_be_nan or x.magnitude > _TAME)
+    return found.widened(_OVERSHOOT) if result.op in _OVERSHOOTING else found
 
 
 @value_range("Cast")

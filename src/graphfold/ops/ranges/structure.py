@@ -89,13 +89,13 @@ def total(result: Value, x: Range) -> Range | None:
 
 @value_range("Mean", "AvgPool", "AvgPool3D", reads=FIRST)
 def mean(result: Value, x: Range) -> Range | None:
-    """The sum comes first, and may overflow. The mean of nothing is NaN."""
+    """The sum comes first, and may overflow, as may the count. The mean of nothing is NaN."""
     if not result.dtype.is_float:
         return None
     node = result.node
     count = _reduced_count(node) if node.op == "Mean" else math.prod(node.attr("ksize"))
     found = _float_sum(result, x, count)
-    if not count or count < 0:
+    if count is None or not 0 < count <= float(result.dtype.limits.max):
         return found._replace(may_be_nan=True)
     average = Range(found.low / count, found.high / count, found.may_be_nan)
     return average.widened(4 * float(result.dtype.limits.eps))
