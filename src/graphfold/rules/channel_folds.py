@@ -81,7 +81,7 @@ def affine_into_joined_layers(node: Node) -> Replacement:
     for data in node.inputs[:2]:
         joined = _joined_behind(data) if data.op == "ConcatV2" else None
         step = channels.step_of(node, joined.channels_last) if joined else None
-        if joined is None or step is None:
+        if joined is None or step is None or step.data is not data:
             continue
         # One plain sum is no slower than a new bias for each part.
         if step.shift is None or node.op in NORMS or _has_biases(joined):
