@@ -4,17 +4,17 @@ from fnmatch import fnmatchcase
 
 from graphfold.errors import GraphfoldError, did_you_mean
 from graphfold.ir.attrs import Attrs
-from graphfold.ir.graph import Graph, Node
+from graphfold.ir.graph import Graph, Node, ancestors
 from graphfold.ir.program import CONTROL_RESULT, FUNCTION_ENDS, UNAWAITED, Body, Program
 from graphfold.ir.signatures import signature_of, standard_ops
-from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects
+from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects, effect_of_op
 from graphfold.ops.marks import unknown_mark
 from graphfold.options import Options
 from graphfold.rewrite.calls import CallGraph
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Journal
 
-# Converters read the ranges of a quantized model from these.
+# Converters read the ranges of a quantized model from these, unless all around them is constant.
 _QUANTIZATION = ("FakeQuant", "QuantizeAndDequantize")
 
 
@@ -54,9 +54,7 @@ def mark_opaque(graph: Graph, options: Options) -> None:
     nodes = graph.nodes
     ops = {node.op for node in nodes}
     excluded = {
-        op
-        for op in ops - FUNCTION_ENDS
-        if op.startswith(_QUANTIZATION) or any(fnmatchcase(op, p) for p in options.exclude_ops)
+        op for op in ops - FUNCTION_ENDS if any(fnmatchcase(op, p) for p in options.exclude_ops)
     }
     for node in graph.nodes_of(excluded) if excluded else ():
         node.opaque = True
@@ -69,6 +67,21 @@ def mark_opaque(graph: Graph, options: Options) -> None:
     for node in graph.nodes_of(IN_PLACE) if ops & IN_PLACE else ():
         if node.inputs:  # It overwrites that buffer, which must not be shared.
             node.inputs[0].node.opaque = True
+    if quantizing := {op for op in ops if op.startswith(_QUANTIZATION)}:
+        left_to_run = _left_to_run(graph)
+        for node in graph.nodes_of(quantizing):
+            node.opaque |= node in left_to_run
+
+
+def _left_to_run(graph: Graph) -> set[Node]:
+    """The nodes that depend on more than constants, and all that those read."""
+    varying = [node for node in graph if node.opaque or effect_of_op(node.op)]
+    seen = set(varying)
+    for node in varying:
+        fresh = [other for other in node.dependents() if other not in seen]
+        seen.update(fresh)
+        varying += fresh
+    return ancestors(varying)
 
 
 def _has_own_meaning(node: Node, options: Options) -> bool:

@@ -42,3 +42,8 @@ on_demand(
     SparseSlice SparseTensorDenseAdd SparseTensorDenseMatMul SparseAdd SparseDenseCwiseAdd
     SparseDenseCwiseDiv SparseDenseCwiseMul""",
 )
+on_demand(
+    "graphfold.ops.arrays.sparse_rows",
+    """DenseToDenseSetOperation EditDistance SparseSoftmax SparseSparseMaximum SparseSparseMinimum
+    SparseSplit""",
+)

@@ -33,7 +33,7 @@ _ELEMENTWISE: dict[str, np.ufunc] = {
 }
 
 
-def _places(node: Node, indices: Array, values: Array, bounds: Array) -> Array:
+def flat_places(node: Node, indices: Array, values: Array, bounds: Array) -> Array:
     """Where each value stands in the flattened dense tensor. Few ops check that it is inside."""
     require(bounds.ndim == values.ndim == 1, "its values or its shape are no vector")
     require(indices.shape == (values.size, bounds.size), "its indices do not match its values")
@@ -44,7 +44,7 @@ def _places(node: Node, indices: Array, values: Array, bounds: Array) -> Array:
     return flat_indices(node, indices, tuple(bounds.tolist()))
 
 
-def _require_increasing(places: Array) -> None:
+def require_increasing(places: Array) -> None:
     if (np.diff(places) <= 0).any():
         raise Refusal("its result on indices that repeat or are out of order is undefined")
 
@@ -56,15 +56,15 @@ def reorder_shape(node: Node) -> list[Inferred]:
 
 @kernel("SparseReorder")
 def reorder(node: Node, indices: Array, values: Array, bounds: Array) -> list[Array]:
-    places = _places(node, indices, values, bounds)
+    places = flat_places(node, indices, values, bounds)
     order = np.argsort(places)
-    _require_increasing(places[order])
+    require_increasing(places[order])
     return [indices[order], values[order]]
 
 
 @kernel("SparseReshape")
 def reshape(node: Node, indices: Array, bounds: Array, wanted: Array) -> list[Array]:
-    places = _places(node, indices, np.empty(len(indices)), bounds)
+    places = flat_places(node, indices, np.empty(len(indices)), bounds)
     count, target = math.prod(bounds.tolist()), wanted.tolist()
     given = [size for size in target if size != -1]
     require(len(given) >= len(target) - 1 and min(given, default=1) > 0, "its sizes are no shape")
@@ -79,7 +79,7 @@ def reshape(node: Node, indices: Array, bounds: Array, wanted: Array) -> list[Ar
 def fill_empty_rows(
     node: Node, indices: Array, values: Array, bounds: Array, default: Array
 ) -> list[Array]:
-    _places(node, indices, values, bounds)
+    flat_places(node, indices, values, bounds)
     require(not default.ndim, "its default is no scalar")
     if int(bounds[0]) * bounds.size > _MOST_FILLED_ROWS:
         raise Refusal(f"it fills up to {bounds[0]:,} rows")
@@ -102,7 +102,7 @@ def sparse_shape(node: Node) -> list[Inferred]:
 def slice_(
     node: Node, indices: Array, values: Array, bounds: Array, start: Array, size: Array
 ) -> list[Array]:
-    _places(node, indices, values, bounds)
+    flat_places(node, indices, values, bounds)
     require(start.shape == size.shape == bounds.shape, "its bounds do not match its rank")
     if min(start.min(), size.min()) < 0 or max(start.max(), size.max()) >= 2**62:
         raise Refusal("its bounds have an unusual form")
@@ -115,7 +115,7 @@ def concat(node: Node, *arrays: Array) -> list[Array]:
     count = len(arrays) // 3
     parts = list(zip(arrays[:count], arrays[count:], arrays[2 * count :]))
     for part in parts:
-        _require_increasing(_places(node, *part))
+        require_increasing(flat_places(node, *part))
     total = parts[0][2].copy()
     axis, moved = axis_in(node.attr("concat_dim"), total.size), []
     total[axis] = 0
@@ -133,9 +133,9 @@ def add_sparse(node: Node, *arrays: Array) -> list[Array]:
     """Only a sum of two values is dropped for being under the threshold."""
     first, second, threshold = arrays[:3], arrays[3:6], arrays[6]
     require(np.array_equal(first[2], second[2]) and not threshold.ndim, "its shapes differ")
-    ours, theirs = _places(node, *first), _places(node, *second)
-    _require_increasing(ours)
-    _require_increasing(theirs)
+    ours, theirs = flat_places(node, *first), flat_places(node, *second)
+    require_increasing(ours)
+    require_increasing(theirs)
     _, sources = np.unique(np.concatenate([ours, theirs]), return_index=True)
     _, left, right = np.intersect1d(ours, theirs, return_indices=True)
     values = np.concatenate([first[1], second[1]])
@@ -153,7 +153,7 @@ def values_shape(node: Node) -> LooseShape:
 
 @kernel(*_ELEMENTWISE, flushes=True)
 def with_dense(node: Node, indices: Array, values: Array, bounds: Array, dense: Array) -> Any:
-    _places(node, indices, values, bounds)
+    flat_places(node, indices, values, bounds)
     pairs = zip(dense.shape[::-1], bounds[::-1])
     fits = dense.ndim <= bounds.size <= 5 and all(size in (1, whole) for size, whole in pairs)
     require(fits, "its dense input does not broadcast")
@@ -170,7 +170,7 @@ def add_shape(node: Node) -> LooseShape | None:
 
 @kernel("SparseTensorDenseAdd", exact=False, flushes=True)
 def add(node: Node, indices: Array, values: Array, bounds: Array, dense: Array) -> Array:
-    places = _places(node, indices, values, bounds)
+    places = flat_places(node, indices, values, bounds)
     require(tuple(bounds.tolist()) == dense.shape and dense.ndim <= 5, "its shapes differ")
     total = dense.flatten()
     np.add.at(total, places, values)
@@ -189,7 +189,7 @@ def matmul_shape(node: Node) -> LooseShape:
 
 @checked_kernel("SparseTensorDenseMatMul", exact=False, flushes=True)
 def matmul(node: Node, indices: Array, values: Array, bounds: Array, dense: Array) -> Any:
-    _places(node, indices, values, bounds)
+    flat_places(node, indices, values, bounds)
     rows, inner = indices.T
     if node.attr("adjoint_a"):
         rows, inner, values = inner, rows, widen(values).conj()
@@ -222,7 +222,7 @@ def reduced_shape(node: Node) -> LooseShape | None:
 @kernel("SparseReduceMax", exact=no_negative_zeros, flushes=True)
 def reduce(node: Node, indices: Array, values: Array, bounds: Array, axes: Array) -> Any:
     """Only the values that are given take part, and a result without any is zero."""
-    _places(node, indices, values, bounds)
+    flat_places(node, indices, values, bounds)
     result, reduced = node.output.shape, _reduced_axes(node, bounds.size)
     if not dims.is_static(result) or not reduced or axes.ndim > 1 or len(reduced) < axes.size:
         raise Refusal("its axes have an unusual form")

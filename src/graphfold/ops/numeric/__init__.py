@@ -34,6 +34,14 @@ on_demand(
     SparseSegmentSqrtNWithNumSegments SparseSegmentSum SparseSegmentSumWithNumSegments""",
 )
 on_demand(
+    "graphfold.ops.numeric.encodings", "DecodeBase64 DecodeRaw EncodeBase64 UnsortedSegmentJoin"
+)
+on_demand(
+    "graphfold.ops.numeric.fake_quantization",
+    """FakeQuantWithMinMaxArgs FakeQuantWithMinMaxVars FakeQuantWithMinMaxVarsPerChannel
+    QuantizeAndDequantizeV2 QuantizeAndDequantizeV3 QuantizeAndDequantizeV4""",
+)
+on_demand(
     "graphfold.ops.numeric.fourier",
     "FFT FFT2D FFT3D IFFT IFFT2D IFFT3D RFFT RFFT2D RFFT3D IRFFT IRFFT2D IRFFT3D",
 )
