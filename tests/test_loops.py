@@ -119,6 +119,12 @@ def test_becomes_constant(name, structured):
     [
         (lambda: repeat(2**30, tf.negative, 1), "more than 20,000 ops"),
         (lambda: repeat(500, tf.negative, tf.range(200_000)), "reads and writes more than"),
+        (lambda: repeat(900, tf.math.special.bessel_k0e, 1.0), "a fold may take"),
+        (lambda: repeat(900, lambda x: array(2000).unstack(x).stack(), tf.ones(2000)), "may take"),
+        (
+            lambda: repeat(900, lambda text: text + "a", tf.constant("a" * 2**20)),
+            "reads and writes",
+        ),
         (lambda: repeat(2, lambda x: x + x, tf.range(20_000)), "would grow"),
         (lambda: repeat(9, checked, 1.0), "fails"),
         (lambda: repeat(3, lambda n: 6 // n, 7), "divides an integer by zero"),
@@ -149,6 +155,20 @@ def test_a_read_that_may_see_a_write_outside_its_flow_stays():
     _, outputs, result = optimized(build, False)
     assert "order of the writes" in reasons(result)
     assert_same(run(result.graph, outputs), [ROWS[1]])
+
+
+@pytest.mark.parametrize(
+    ("use", "reason"),
+    [
+        (lambda held: held.read(0) + held.stack(), "a read has cleared"),
+        (lambda held: held.write(1, 2.0).read(0) + held.write(1, 3.0).read(1), "an element twice"),
+    ],
+)
+def test_an_array_that_tensorflow_fails_on_stays(use, reason):
+    model, outputs, result = optimized(lambda: use(array(element_shape=[]).write(0, 1.0)), False)
+    assert reason in reasons(result)
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        run(model, outputs)
 
 
 def test_an_array_that_an_input_is_written_to_stays():

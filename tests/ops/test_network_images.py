@@ -212,3 +212,8 @@ SOFT = f32([[0, 0, 1, 1], [0, 0, 1, 1], [2, 2, 3, 3]]), f32([1, 0.5, 0.5 * np.ex
 def test_declined(reason, op, inputs, attrs):
     with pytest.raises(Refusal, match=reason):
         fold(op, *inputs, **attrs)
+
+
+def test_an_empty_batch_is_not_resized_to_a_huge_size():
+    with pytest.raises(Refusal, match="huge axes"):
+        fold("ResizeBicubic", np.zeros((0, 2, 2, 1), np.float32), np.int32([2**22, 2**22]))

@@ -83,6 +83,16 @@ def test_lstm(op):
         assert check(op, *inputs, tolerance=4, **attrs)
 
 
+def test_a_chaotic_lstm_stays():
+    random = np.random.default_rng(0)
+    x, state = np.zeros((300, 1, 1), np.float32), noise(random, FLOAT32, 1, 32)
+    weights, peephole = 4 * noise(random, FLOAT32, 33, 128), np.zeros(32, np.float32)
+    others = *[peephole] * 3, np.zeros(128, np.float32)
+    assert check("BlockLSTMV2", np.int64(300), x, state, state, weights / 40, *others)
+    with pytest.raises(Refusal, match="how each step is rounded"):
+        fold("BlockLSTMV2", np.int64(300), x, state, state, weights, *others)
+
+
 @covers("GRUBlockCell")
 def test_gru():
     for random, dtype in cases("GRUBlockCell", count=3):

@@ -39,6 +39,11 @@ def sliding(random, op, explicit=False):
     return (2, *space), window, attrs
 
 
+def may_drift(op, dtype):
+    """These small images give such an op more terms than bfloat16 bears."""
+    return dtype.name == "bfloat16" and op.startswith(("Depthwise", "AvgPool3D"))
+
+
 def skips_margin(lead, window, attrs):
     """Whether `SAME` windows of a volume leave two or more pixels at an edge unread."""
     axes = zip(lead[1:], window, attrs["strides"][1:])
@@ -74,7 +79,8 @@ def test_transposed_convolution(op):
         (made,) = run_tensorflow(forward, ones(*lead, 2), ones(*weights.shape), **attrs)
         sizes = lead[1:] if op == "Conv2DBackpropInput" and random.integers(2) else (*lead, 2)
         inputs = np.int32(sizes), weights, noise(random, dtype, *made.shape)
-        check(op, *inputs, tolerance=8, may_refuse=skips_margin(lead, window, attrs), **attrs)
+        may_refuse = skips_margin(lead, window, attrs) or may_drift(op, dtype)
+        check(op, *inputs, tolerance=8, may_refuse=may_refuse, **attrs)
 
 
 @each("Conv2DBackpropFilter", "Conv3DBackpropFilterV2", "DepthwiseConv2dNativeBackpropFilter")
@@ -84,7 +90,7 @@ def test_filter_gradient(op):
         lead, window, attrs = sliding(random, op, explicit="3D" not in op)
         (made,) = run_tensorflow(forward, ones(*lead, 2), ones(*window, 2, 3), **attrs)
         x, gradient = noise(random, dtype, *lead, 2), noise(random, dtype, *made.shape)
-        attrs["may_refuse"] = skips_margin(lead, window, attrs)
+        attrs["may_refuse"] = skips_margin(lead, window, attrs) or may_drift(op, dtype)
         check(op, x, np.int32([*window, 2, 3]), gradient, tolerance=64, **attrs)
 
 
@@ -116,7 +122,7 @@ def test_pool(op):
         if op == "MaxPoolV2":
             check(op, x, np.int32(ksize), np.int32(attrs.pop("strides")), **attrs)
         else:
-            may_refuse = skips_margin(lead, window, attrs)
+            may_refuse = skips_margin(lead, window, attrs) or may_drift(op, dtype)
             check(op, x, ksize=ksize, tolerance=4, may_refuse=may_refuse, **attrs)
 
 

@@ -192,3 +192,9 @@ def test_real_transform(op):
             check(op, x, i32(lengths[-rank:]), Treal=real, Tcomplex=spectral, tolerance=4)
         check(op, x, i32([2] * 4), Treal=real, Tcomplex=spectral)
         check(op, x[:0], i32([2] * rank), Treal=real, Tcomplex=spectral)
+
+
+@pytest.mark.parametrize("op", ["Cholesky", "Lu"])
+def test_an_empty_batch_of_huge_matrices_is_not_worked_through(op):
+    with pytest.raises(Refusal, match="huge axes"):
+        fold(op, np.zeros((0, 40_000, 40_000), np.float32))

@@ -1,6 +1,7 @@
 """Run a node's kernel on its constant inputs."""
 
 import math
+from contextvars import ContextVar
 
 import numpy as np
 
@@ -16,6 +17,7 @@ MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 CRASHES = (*MALFORMED, AssertionError, NameError, RuntimeError, StopIteration)
 
 _MOST_AT_ONCE = 32 << 20
+_MOST_EMPTY_PLACES = 1 << 20
 # About a second of work for one fold. A step is one operation on one element of an array.
 _MOST_STEPS = 1 << 29
 _PRODUCTS_PER_STEP = 32
@@ -33,6 +35,21 @@ def rounds_differently(node: Node, kernel: Kernel) -> bool:
     return not (kernel.exact(node) if callable(kernel.exact) else kernel.exact)
 
 
+class SharedWork:
+    """Within a `with` of it, kernels share the limit of one fold, as those of a loop must."""
+
+    steps = 0
+
+    def __enter__(self) -> None:
+        self._token = _shared_work.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        _shared_work.reset(self._token)
+
+
+_shared_work: ContextVar[SharedWork | None] = ContextVar("shared_work", default=None)
+
+
 def limit_work(steps: int = 0, *, products: int = 0, calls: int = 0) -> None:
     """Refuse a fold that would take too long. A kernel says this before it does the work.
 
@@ -41,6 +58,8 @@ def limit_work(steps: int = 0, *, products: int = 0, calls: int = 0) -> None:
     multiple of its inputs and outputs need not count it: `evaluate` limits their size.
     """
     work = steps + products // _PRODUCTS_PER_STEP + calls * _STEPS_PER_CALL
+    if shared := _shared_work.get():
+        work = shared.steps = shared.steps + work
     if work > _MOST_STEPS:
         raise Refusal(f"computing it takes {work:,} steps, and a fold may take {_MOST_STEPS:,}")
 
@@ -51,12 +70,16 @@ def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) 
     for tensor in inputs:
         if tensor.size > 1 and tensor.is_packed:
             expanded += tensor.dense_bytes
+        elif not tensor.size:
+            _limit_empty(tensor.shape)
     if expanded and kernel.elementwise and (result := _on_heads(node, kernel, inputs)):
         return result
     needed = 0
     for value in node.outputs:
         if dims.is_static(value.shape):
             needed += math.prod(value.shape) * value.dtype.itemsize
+            if 0 in value.shape:
+                _limit_empty(value.shape)
     if needed > most_bytes or expanded > most_bytes:
         raise Refusal(f"computing it takes {max(needed, expanded):,} bytes", "--max-growth")
     is_huge = kernel.elementwise and needed > _MOST_AT_ONCE and node.output.dtype.kind != "string"
@@ -66,6 +89,12 @@ def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) 
         array = arrays[value.port]
         results.append(Tensor(value.dtype, array.shape, array))
     return results
+
+
+def _limit_empty(shape: tuple[int, ...]) -> None:
+    """It takes no bytes, but a kernel may still loop over its other axes, or index them."""
+    if math.prod(filter(None, shape)) > _MOST_EMPTY_PLACES:
+        raise Refusal(f"the shape {list(shape)} is empty, but has huge axes")
 
 
 def run(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:

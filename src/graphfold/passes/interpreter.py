@@ -17,12 +17,12 @@ from graphfold.ir.attrs import FunctionRef
 from graphfold.ir.graph import ARGUMENT, FUNCTION_ENDS, Graph, Node
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CALLS, IFS, STRUCTURED, WHILES, effect_of_op
-from graphfold.ops.evaluation import CRASHES, evaluate, rounds_differently
+from graphfold.ops.evaluation import CRASHES, SharedWork, evaluate, rounds_differently
 from graphfold.ops.inference import infer
 from graphfold.ops.marks import is_compiled, mark_on_call
-from graphfold.ops.network.tensor_arrays import ARRAY_OPS
-from graphfold.ops.network.tensor_lists import LIST_OPS
-from graphfold.ops.numeric.common import widen
+from graphfold.ops.network.tensor_arrays import ARRAY_OPS, Flow
+from graphfold.ops.network.tensor_lists import LIST_OPS, TensorList
+from graphfold.ops.numeric.common import keeps_digits, widen
 from graphfold.ops.registry import kernel_of
 from graphfold.options import Math
 from graphfold.rewrite.callees import passed_values
@@ -31,6 +31,7 @@ from graphfold.rewrite.context import Context
 _MOST_STEPS = 20_000  # Runs of one node: about a thousand trips of a small loop.
 _MOST_BYTES = 256 << 20  # Of all that the kernels read and write.
 _MOST_BYTES_AT_ONCE = 4 << 20
+_BYTES_PER_SLOT = 8
 _FORWARDING = frozenset({"Identity", "IdentityN", "LoopCond", "Enter", "Exit", "NextIteration"})
 _CONTAINER_OPS = LIST_OPS | ARRAY_OPS
 
@@ -106,6 +107,7 @@ class Interpreter:
         self._context = context
         self._nudge = nudge
         self._steps = self._bytes = 0
+        self._work = SharedWork()
         self._stand_ins: dict[Node, Node] = {}
         self.has_rounded = False
 
@@ -152,9 +154,11 @@ class Interpreter:
             return []
         if op in STRUCTURED:
             return self._structured(node, inputs)
-        self._count_bytes(inputs)
+        self._count_bytes([held for held in inputs if isinstance(held, Tensor)])
+        compute = self._on_container if op in _CONTAINER_OPS else self._compute
         try:
-            outputs = (self._on_container if op in _CONTAINER_OPS else self._compute)(node, inputs)
+            with self._work:
+                outputs = compute(node, inputs)
         except Refusal as refusal:
             remedy = "" if refusal.remedy != "--math default" else refusal.remedy
             raise Refusal(f"at {op} {node.name!r}, {refusal.reason}", remedy) from None
@@ -162,7 +166,7 @@ class Interpreter:
         return outputs
 
     def _count_bytes(self, values: Outputs) -> None:
-        self._bytes += sum(value.dense_bytes for value in values if isinstance(value, Tensor))
+        self._bytes += sum(map(_bytes_of, values))
         if self._bytes > _MOST_BYTES:
             raise Refusal(f"it reads and writes more than {_MOST_BYTES:,} bytes")
 
@@ -249,6 +253,18 @@ class Interpreter:
         return Tensor.of(np.where(x == np.rint(x), x, moved), tensor.dtype)
 
 
+def _bytes_of(held: object) -> int:
+    """With the text of strings, and the slots of a list, which each write to it copies."""
+    if isinstance(held, Flow):
+        held = held.held
+    if isinstance(held, TensorList):
+        return _BYTES_PER_SLOT * len(held.elements)
+    if not isinstance(held, Tensor):
+        return 0
+    text = sum(map(len, held.stored().flat)) if held.dtype is dtypes.STRING else 0
+    return held.dense_bytes + text
+
+
 def _whole_number(held: object) -> int:
     if not isinstance(held, Tensor) or held.shape or held.dtype.kind not in ("bool", "integer"):
         raise Refusal("a condition is no boolean or integer scalar")
@@ -282,7 +298,4 @@ def _is_close(first: object, second: object) -> bool:
         return type(first) is type(second)
     if first.shape != second.shape or not (first.dtype.is_float or first.dtype.is_complex):
         return first.same_bits(second)
-    x, y = widen(first.array()), widen(second.array())
-    # A little more than half of the digits must stay.
-    allowed = np.abs(x[np.isfinite(x)]).max(initial=0) * float(first.dtype.limits.eps) ** 0.5 / 8
-    return np.allclose(x, y, rtol=0, atol=allowed, equal_nan=True)
+    return keeps_digits(first.array(), second.array(), first.dtype)

@@ -57,9 +57,9 @@ def _band(node: Node) -> _Band:
     return _Band(bounds[0], bounds[-1])
 
 
-def _places(node: Node, rows: int, columns: int, length: int) -> tuple[Array, Array, Array]:
+def _places(node: Node, matrices: Array, stored: Array) -> tuple[Array, Array, Array]:
     """Which places of the stored band are not padding, and the row and column of each of those."""
-    band = _band(node)
+    band, (rows, columns), length = _band(node), matrices.shape[-2:], stored.shape[-1]
     above, below = node.attr("align").split(b"_") if node.op.endswith("V3") else (b"LEFT",) * 2
     k = np.arange(band.high, band.low - 1, -1).reshape(*band.axes, 1)
     lengths = np.minimum(rows + np.minimum(k, 0), columns - np.maximum(k, 0))
@@ -114,9 +114,7 @@ def matrix_diag(node: Node, band: Array, *others: Array) -> Array:
 def _with_band(node: Node, matrices: Array, band: Array) -> Array:
     """`matrices`, which are written to."""
     if band.size:
-        inside, rows, columns = _places(
-            node, matrices.shape[-2], matrices.shape[-1], band.shape[-1]
-        )
+        inside, rows, columns = _places(node, matrices, band)
         matrices[..., rows, columns] = band[..., inside]
     return matrices
 
@@ -132,9 +130,7 @@ def matrix_diag_part_shape(node: Node) -> LooseShape:
 def matrix_diag_part(node: Node, matrices: Array, *others: Array) -> Array:
     band = _padded(node, others)
     if band.size:
-        inside, rows, columns = _places(
-            node, matrices.shape[-2], matrices.shape[-1], band.shape[-1]
-        )
+        inside, rows, columns = _places(node, matrices, band)
         band[..., inside] = matrices[..., rows, columns]
     return band
 

@@ -100,12 +100,8 @@ def to_tensor(
     _require_nested(nested, values)
     sizes, inner = _bounding_shape(nested, values), values.shape[1:]
     given = wanted.tolist() if wanted.ndim == 1 else [wanted.tolist()] * len(sizes)
-    if (
-        wanted.ndim > 1
-        or len(given) != len(sizes)
-        or min(given) < -1
-        or (not wanted.ndim and wanted != -1)
-    ):
+    is_shape = wanted.ndim == 1 or (not wanted.ndim and wanted == -1)
+    if not is_shape or len(given) != len(sizes) or min(given) < -1:
         raise Refusal("its shape has an unusual form")
     sizes = [size if asked == -1 else asked for size, asked in zip(sizes, given)]
     fits = all(size in (1, whole) for size, whole in zip(default.shape[::-1], inner[::-1]))

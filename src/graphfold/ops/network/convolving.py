@@ -12,7 +12,7 @@ from graphfold.ops.arrays.facts import require, result_shape
 from graphfold.ops.network import sliding
 from graphfold.ops.network.guards import finite_kernel, peak, refuse_empty
 from graphfold.ops.network.sliding import Axis
-from graphfold.ops.numeric.common import is_whole, require_headroom, widen
+from graphfold.ops.numeric.common import is_whole, refuse_drift, require_headroom, widen
 
 
 def _axes(node: Node, image_shape: tuple[int, ...], weights: Array) -> list[Axis]:
@@ -51,6 +51,8 @@ def _convolve(
     *window, groups, reads, makes = filters.shape
     if not is_whole(image):
         terms = math.prod(window) * reads
+        if "Depthwise" in node.op:  # The others add up in blocks, or in float32.
+            refuse_drift(terms, node.output.dtype)
         require_headroom(terms * peak(image) * peak(filters), node.output.dtype)
     image = widen(image)
     result = np.zeros(sliding.result_channels_last(node), image.dtype)
@@ -109,6 +111,8 @@ def filter_gradient(node: Node, image: Array, sizes: Array, gradient: Array) -> 
     gradient, filters, axes = _backwards(node, image.shape, result, widen(gradient))
     groups, reads, makes = filters.shape[-3:]
     pixels = gradient.size // (groups * makes)
+    if "Depthwise" in node.op:
+        refuse_drift(pixels, node.output.dtype)
     require_headroom(pixels * peak(image) * peak(gradient), node.output.dtype)
     for offset, source, target in sliding.taps(axes, pixels * groups * reads * makes):
         read = image[source].reshape(-1, groups, reads)

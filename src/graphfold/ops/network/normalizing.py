@@ -15,7 +15,7 @@ from graphfold.ops.network.guards import (
     require_finite,
 )
 from graphfold.ops.network.sliding import channels_last, in_layout
-from graphfold.ops.numeric.common import require_headroom, widen
+from graphfold.ops.numeric.common import refuse_drift, require_headroom, widen
 from graphfold.ops.registry import kernel
 
 
@@ -32,6 +32,7 @@ def local_response_norm(node: Node, image: Array) -> Array:
     require(0 <= radius < 2**31 - depth, "its radius is out of range")
     bias, alpha, beta = (float(image.dtype.type(node.attr(n))) for n in ("bias", "alpha", "beta"))
     shifts = range(1, min(radius, depth - 1) + 1)
+    refuse_drift(min(2 * radius + 1, depth), dtype)
     limit_work(2 * len(shifts) * image.size, calls=4 * len(shifts))
     image = widen(image)
     squares = np.square(image)

@@ -14,7 +14,13 @@ from graphfold.ops.network import sliding
 from graphfold.ops.network.guards import finite_kernel, peak, refuse_empty
 from graphfold.ops.network.sliding import Axis
 from graphfold.ops.network.windows import pools_channels
-from graphfold.ops.numeric.common import is_whole, no_negative_zeros, require_headroom, widen
+from graphfold.ops.numeric.common import (
+    is_whole,
+    no_negative_zeros,
+    refuse_drift,
+    require_headroom,
+    widen,
+)
 
 
 def _axes(
@@ -40,6 +46,7 @@ def average_pool(node: Node, image: Array) -> Array:
     image = sliding.channels_last(node, image)
     axes = _axes(node, image, node.attr("ksize"), node.attr("strides"))
     terms = math.prod(min(axis.window, axis.size) for axis in axes)
+    refuse_drift(terms, node.output.dtype)
     require_headroom(terms * max(peak(image), 1), node.output.dtype)
     total = np.zeros(sliding.result_channels_last(node))
     count = np.zeros((1, *sliding.positions(axes), 1))  # Padding does not count.
@@ -51,9 +58,9 @@ def average_pool(node: Node, image: Array) -> Array:
 
 @finite_kernel("MaxPool", "MaxPool3D", "MaxPoolV2", exact=no_negative_zeros)
 def max_pool(node: Node, image: Array, *given: Array) -> Any:
-    window, strides = [tuple(part.tolist()) for part in given] or map(
-        node.attr, ("ksize", "strides")
-    )
+    window, strides = node.attrs.get("ksize", ()), node.attrs.get("strides", ())
+    if given:
+        window, strides = (tuple(part.tolist()) for part in given)
     if pools_channels(node, window, strides):
         refuse_empty(image)
         return image.reshape(*result_shape(node), window[-1]).max(-1)

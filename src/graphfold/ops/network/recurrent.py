@@ -14,7 +14,7 @@ from graphfold.ops.network.guards import (
     refuse_if_read,
     require_finite,
 )
-from graphfold.ops.numeric.common import require_headroom, widen
+from graphfold.ops.numeric.common import keeps_digits, require_headroom, widen
 from graphfold.ops.registry import Inferred, kernel, shape
 
 _STEPS_PER_CELL = 100  # Five exponentials, and the sums and products around them.
@@ -57,8 +57,11 @@ def _check_layer(
     )
 
 
-def _lstm(node: Node, x: Array, length: int, *arrays: Array) -> Array:
-    """The outputs i, cs, f, o, ci, co and h, stacked. Steps from `length` on are zeros."""
+def _lstm(node: Node, x: Array, length: int, *arrays: Array, gain: float = 1) -> Array:
+    """The outputs i, cs, f, o, ci, co and h, stacked. Steps from `length` on are zeros.
+
+    The hidden state is multiplied by `gain` on its way to the next step.
+    """
     cell, hidden, weights, *peepholes, bias = map(widen, arrays)
     require(hidden.shape == cell.shape, "its two states differ in shape")
     _check_layer(node, x, hidden, weights, bias, gates=4)
@@ -84,6 +87,7 @@ def _lstm(node: Node, x: Array, length: int, *arrays: Array) -> Array:
         emit, squashed = _sigmoid(emit + cell * peepholes[2]), np.tanh(cell)
         hidden = emit * squashed
         outputs[:, step] = admit, cell, forget, emit, candidate, squashed, hidden
+        hidden *= gain
     return outputs
 
 
@@ -99,7 +103,11 @@ def lstm_sequence(node: Node, length: Array, x: Array, *arrays: Array) -> list[A
     if length < len(x):  # TensorFlow clears only the two states.
         gates = [node.outputs[port] for port in (0, 2, 3, 4, 5)]
         refuse_if_read(gates, "is undefined past the length of the sequence")
-    return list(_lstm(node, x, int(length), *arrays))
+    outputs, dtype = _lstm(node, x, int(length), *arrays), node.output.dtype
+    nudged = _lstm(node, x, int(length), *arrays, gain=1 + float(dtype.limits.eps))
+    if not keeps_digits(outputs, nudged, dtype):
+        raise Refusal("its result depends on how each step is rounded")
+    return list(outputs)
 
 
 @finite_kernel("GRUBlockCell")

@@ -29,14 +29,25 @@ class Handle:
     def __init__(self, node: Node) -> None:
         self.grows: bool = node.attr("dynamic_size")
         self.has_one_shape: bool = node.attr("identical_element_shapes")
+        self.clears: bool = node.attr("clear_after_read")
+        self.cleared: set[int] = set()
         self.written: set[int] = set()
         self.missed: set[int] = set()  # The elements that were read as zeros.
         self.lengths: set[int] = set()  # Those that an op has seen.
+
+    def note_read(self, places: Sequence[int]) -> None:
+        if self.clears:
+            require(_are_new(places, self.cleared), "it reads an element that a read has cleared")
+            self.cleared.update(places)
 
     def require_no_race(self) -> None:
         has_grown = self.lengths and max(self.written, default=-1) >= min(self.lengths)
         if has_grown or not self.written.isdisjoint(self.missed):
             raise Refusal("what it reads of a tensor array may depend on the order of the writes")
+
+
+def _are_new(places: Sequence[int], earlier: set[int]) -> bool:
+    return earlier.isdisjoint(places) and len(set(places)) == len(places)
 
 
 @dataclass(frozen=True)
@@ -61,8 +72,7 @@ def _written(handle: Handle, flow: Flow, indices: Sequence[int], items: list[Ten
     if handle.has_one_shape and items:
         old = replace(old, element_shape=old.shape_of(None, (items[0],)))
     new = old.written(indices, items, handle.grows)
-    taken = old.picked(index for index in indices if index < len(old.elements))
-    require(not any(taken) and len(set(indices)) == len(indices), "it writes an element twice")
+    require(_are_new(indices, handle.written), "it writes an element twice")
     handle.written.update(indices)
     handle.require_no_race()
     return Flow(handle, new)
@@ -80,11 +90,11 @@ def _gather(node: Node, handle: Handle, indices: Tensor, flow: Flow) -> Tensor:
     places = [integer(indices)] if is_one else integers(indices)
     asked = None if is_one else node.attr("element_shape").dims
     if missed := {place for place, item in zip(places, held.picked(places)) if item is None}:
-        held.shape_of(
-            asked, ()
-        )  # TensorFlow does not take the shape of zeros from their neighbours.
+        # TensorFlow does not take the shape of zeros from their neighbours.
+        held.shape_of(asked, ())
         handle.missed |= missed
         handle.require_no_race()
+    handle.note_read(places)
     rows = held.stacked(places, asked)
     return rows.reshaped(rows.shape[1:]) if is_one else rows
 
@@ -94,6 +104,12 @@ def _measured(handle: Handle, flow: Flow) -> TensorList:
     handle.lengths.add(len(held.elements))
     handle.require_no_race()
     return held
+
+
+def _concat(node: Node, handle: Handle, flow: Flow) -> list[Tensor]:
+    held = _measured(handle, flow)
+    handle.note_read(range(len(held.elements)))
+    return held.concatenated(node.attr("element_shape_except0").dims)
 
 
 ARRAY_OPS: dict[str, Callable[..., Any]] = {
@@ -107,9 +123,7 @@ ARRAY_OPS: dict[str, Callable[..., Any]] = {
     "TensorArraySplitV3": _split,
     "TensorArrayReadV3": _gather,
     "TensorArrayGatherV3": _gather,
-    "TensorArrayConcatV3": lambda node, handle, flow: _measured(handle, flow).concatenated(
-        node.attr("element_shape_except0").dims
-    ),
+    "TensorArrayConcatV3": _concat,
     "TensorArraySizeV3": lambda node, handle, flow: Tensor.of(
         len(_measured(handle, flow).elements), dtypes.INT32
     ),

@@ -19,9 +19,11 @@ from graphfold.ir.dtypes import DType
 from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.arrays.facts import require, same_shape
+from graphfold.ops.evaluation import limit_work
 
 _MOST_ELEMENTS = 10_000
 _MOST_BYTES = 32 << 20
+_CALLS_PER_ELEMENT = 4
 
 Elements = tuple[Tensor | None, ...]  # None until an element is written.
 
@@ -42,6 +44,7 @@ class TensorList:
 
     def written(self, indices: Sequence[int], items: Sequence[Tensor], grows: bool) -> "TensorList":
         require(len(indices) == len(items), "its indices do not match its elements")
+        limit_work(calls=_CALLS_PER_ELEMENT * len(items))
         length = max(len(self.elements), max(indices, default=-1) + 1 if grows else 0)
         elements = list(self.resized(length).elements)
         for index, item in zip(indices, items):
@@ -58,6 +61,7 @@ class TensorList:
 
     def shape_of(self, asked: LooseShape | None, elements: Elements) -> tuple[int, ...]:
         """The one shape of these elements, which those that were never written have too."""
+        limit_work(calls=len(elements))
         shapes = [element.shape for element in elements if element]
         found = same_shape([asked, self.element_shape, *shapes])
         if not dims.is_static(found):
@@ -88,6 +92,7 @@ class TensorList:
         size = sum(part.shape[0] for part in parts) * math.prod(row) * self.dtype.itemsize
         if size > _MOST_BYTES:
             raise Refusal(f"computing it takes {size:,} bytes")
+        limit_work(calls=_CALLS_PER_ELEMENT * len(parts))
         nothing = np.empty((0, *row), self.dtype.numpy)
         return Tensor.of(np.concatenate([nothing, *(part.array() for part in parts)]), self.dtype)
 
@@ -168,7 +173,7 @@ def _pop(node: Node, old: TensorList, shape: Tensor) -> list[Any]:
 
 def _get_item(node: Node, held: TensorList, index: Tensor, shape: Tensor) -> Tensor:
     (item,) = held.picked([integer(index)])
-    return item or held.zeros(held.shape_of(_shape(shape), held.elements))
+    return item or held.zeros(held.shape_of(_shape(shape), tuple(filter(None, held.elements))))
 
 
 def _stack(node: Node, held: TensorList, shape: Tensor) -> Tensor:

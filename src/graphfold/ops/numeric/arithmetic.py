@@ -21,6 +21,7 @@ from graphfold.ops.numeric.common import (
     is_whole,
     limit_text,
     no_negative_zeros,
+    refuse_drift,
     require_headroom,
     require_rank,
     term_sizes,
@@ -166,6 +167,7 @@ def add_n_shape(node: Node) -> Shape | None:
 def add_n(node: Node, *terms: Array) -> Any:
     if len(terms) <= 2 or is_whole(terms[0]):
         return functools.reduce(np.add, terms)
+    refuse_drift(len(terms), node.output.dtype)
     if terms[0].size <= SMALL:  # A call for each of many terms would take longer than the sum.
         stacked = widen(np.array(terms))
         require_headroom(term_sizes(stacked).sum(axis=0), node.output.dtype)

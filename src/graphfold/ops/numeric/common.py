@@ -94,6 +94,22 @@ def require_headroom(bound: Any, dtype: DType) -> None:
         raise Refusal("it may overflow, depending on the order of its terms")
 
 
+def refuse_drift(terms: int, dtype: DType) -> None:
+    """For a sum or product that TensorFlow rounds after each term, which shows in 16-bit floats.
+
+    In float16 its sum of 4,096 times 0.3 is 1,024, since that absorbs each further term.
+    """
+    if dtype.is_float and dtype.itemsize < 4 and terms * float(dtype.limits.eps) > 1 / 8:
+        raise Unmatched(f"TensorFlow's rounding of {terms:,} terms in {dtype} would add up")
+
+
+def keeps_digits(result: Array, nudged: Array, dtype: DType) -> bool:
+    """Whether a little over half of the digits survive other roundings on the way to a result."""
+    x, y = widen(result), widen(nudged)
+    allowed = np.abs(x[np.isfinite(x)]).max(initial=0) * float(dtype.limits.eps) ** 0.5 / 8
+    return np.allclose(x, y, rtol=0, atol=allowed, equal_nan=True)
+
+
 def term_sizes(terms: Array) -> Array:
     """What each term may add to a partial sum. A real infinity or NaN wins in any order."""
     sizes: Array = np.abs(terms)

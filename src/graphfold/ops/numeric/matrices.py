@@ -58,11 +58,9 @@ def _half_precision(node: Node) -> float:
 
 def _singular_values(node: Node, x: Array) -> Array:
     """Of matrices that are far enough from singular."""
-    values: Array = (
-        np.linalg.svd(x, compute_uv=False)
-        if x.size
-        else np.zeros((*x.shape[:-2], min(x.shape[-2:])))
-    )
+    if not x.size:
+        return np.zeros((*x.shape[:-2], min(x.shape[-2:])))
+    values: Array = np.linalg.svd(x, compute_uv=False)
     if not np.all(values[..., -1:] > values[..., :1] * _half_precision(node)):
         raise Unmatched("a matrix is so near to singular that rounding decides its result")
     return values
@@ -239,10 +237,9 @@ def spectrum_shape(node: Node) -> LooseShape:
     batch, rows, columns = _split(node.inputs[0])
     if node.op == "SelfAdjointEigV2" or rows == columns:
         return (*batch, same_dim(rows, columns))
-    return (
-        *batch,
-        min(rows, columns) if isinstance(rows, int) and isinstance(columns, int) else None,
-    )
+    if isinstance(rows, int) and isinstance(columns, int):
+        return (*batch, min(rows, columns))
+    return (*batch, None)
 
 
 @kernel("Svd", "SelfAdjointEigV2", exact=False, flushes=True)

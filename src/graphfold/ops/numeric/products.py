@@ -14,6 +14,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.evaluation import limit_work
 from graphfold.ops.numeric.common import (
     is_whole,
+    refuse_drift,
     require_headroom,
     require_rank,
     unify_shapes,
@@ -117,7 +118,10 @@ def einsum(node: Node, *arrays: Array) -> Any:
     sizes, _, output = _einsum_sizes(node)
     result = einsum_shape(node)
     summed = [size for label, size in sizes.items() if label not in output]
-    assert dims.is_static(result) and dims.is_static(summed)
-    operands = _operands(node, arrays, math.prod(result), math.prod(summed))
     equation = node.attr("equation").decode("latin-1")
+    # An axis that only one operand has is summed before the product, in the operand's type.
+    lone = [size for label, size in sizes.items() if equation.count(label) == 1]
+    assert dims.is_static(result) and dims.is_static(summed) and dims.is_static(lone)
+    refuse_drift(math.prod(lone), node.output.dtype)
+    operands = _operands(node, arrays, math.prod(result), math.prod(summed))
     return np.einsum(equation, *operands, optimize=not is_whole(operands[0]))

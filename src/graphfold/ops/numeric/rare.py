@@ -17,11 +17,12 @@ from graphfold.ops.numeric.common import (
     broadcast_shape,
     is_whole,
     refuse_denormals,
+    refuse_drift,
     require_headroom,
     unify_shapes,
     widen,
 )
-from graphfold.ops.numeric.reductions import reduction_options, summands
+from graphfold.ops.numeric.reductions import summands, summing_options
 from graphfold.ops.registry import kernel, shape
 
 shape("NextAfter")(broadcast_shape)
@@ -89,7 +90,7 @@ def cross(node: Node, x: Array, y: Array) -> Any:
 def euclidean_norm(node: Node, x: Array, axes: Array) -> Any:
     if is_whole(x):
         raise Unmatched("graphfold does not compute this op on integers")
-    options, dtype = reduction_options(node, x, axes), node.output.dtype
+    options, dtype = summing_options(node, x, axes), node.output.dtype
     squares = np.square(np.abs(widen(x)))
     if ((squares < float(dtype.limits.tiny)) & (x != 0)).any():
         raise Refusal("the square of an element underflows")
@@ -101,6 +102,7 @@ def cumulative_logsumexp(node: Node, x: Array, dimension: Array) -> Any:
     axis, step = axis_in(int(dimension), x.ndim), -1 if node.attr("reverse") else 1
     if not np.isfinite(x).all():
         raise Refusal("TensorFlow's versions disagree about terms that are not finite")
+    refuse_drift(x.shape[axis], node.output.dtype)
     terms = np.moveaxis(widen(x), axis, 0)[::step]
     if node.attr("exclusive"):
         terms = np.roll(terms, 1, axis=0)

@@ -17,6 +17,7 @@ from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
     positive_axis,
+    refuse_drift,
     refuse_nan,
     require_headroom,
     require_rank,
@@ -82,6 +83,17 @@ def reduction_options(node: Node, x: Array, axes: Array) -> dict[str, Any]:
     return {"axis": positive, "keepdims": node.attr("keep_dims")}
 
 
+def summing_options(node: Node, x: Array, axes: Array) -> dict[str, Any]:
+    options = reduction_options(node, x, axes)
+    if node.output.dtype is not dtypes.BFLOAT16:  # TensorFlow adds those up in float32.
+        refuse_drift(_reduced_count(x, options), node.output.dtype)
+    return options
+
+
+def _reduced_count(x: Array, options: dict[str, Any]) -> int:
+    return math.prod([x.shape[axis] for axis in options["axis"]])
+
+
 def summands(x: Array, dtype: DType, axis: Axes | int | None) -> Array:
     """`x`, ready to be added up along `axis` in any order."""
     x = widen(x)
@@ -106,7 +118,7 @@ def factors(x: Array, dtype: DType, axis: Axes | int | None) -> Array:
 
 @kernel("Sum", exact=False, flushes=True)
 def reduce_sum(node: Node, x: Array, axes: Array) -> Any:
-    options = reduction_options(node, x, axes)
+    options = summing_options(node, x, axes)
     terms = summands(x, node.output.dtype, options["axis"])
     return terms.sum(dtype=terms.dtype, **options)
 
@@ -114,14 +126,15 @@ def reduce_sum(node: Node, x: Array, axes: Array) -> Any:
 @kernel("Prod", exact=False, flushes=True)
 def reduce_product(node: Node, x: Array, axes: Array) -> Any:
     options = reduction_options(node, x, axes)
+    refuse_drift(_reduced_count(x, options), node.output.dtype)
     terms = factors(x, node.output.dtype, options["axis"])
     return terms.prod(dtype=terms.dtype, **options)
 
 
 @kernel("Mean", exact=False, flushes=True)
 def reduce_mean(node: Node, x: Array, axes: Array) -> Any:
-    options = reduction_options(node, x, axes)
-    count = math.prod(x.shape[axis] for axis in options["axis"])
+    options = summing_options(node, x, axes)
+    count = _reduced_count(x, options)
     if not count:
         if x.dtype.kind == "c" or node.output.dtype is dtypes.BFLOAT16:
             raise Refusal("TensorFlow's versions disagree about this type's mean of no elements")
@@ -204,6 +217,7 @@ def scan_shape(node: Node) -> Shape | None:
 @kernel("Cumsum", "Cumprod", exact=False, flushes=True)
 def scan(node: Node, x: Array, dimension: Array) -> Any:
     axis = positive_axis(int(dimension), x.ndim)
+    refuse_drift(x.shape[axis], node.output.dtype)
     combine, prepare = (np.add, summands) if node.op == "Cumsum" else (np.multiply, factors)
     step = -1 if node.attr("reverse") else 1
     terms = np.moveaxis(prepare(x, node.output.dtype, axis), axis, 0)[::step]

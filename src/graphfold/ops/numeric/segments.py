@@ -11,6 +11,7 @@ from graphfold.ir.graph import Node, Value
 from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
+    refuse_drift,
     refuse_nan,
     require_rank,
     unify_shapes,
@@ -34,6 +35,8 @@ def count_in(value: Value) -> Dim | None:
 def grouped(kind: str, rows: Array, ids: Array, count: int, dtype: DType) -> Array:
     """Reduce the rows of each id. A group without rows gets the reduction's first value."""
     combine: np.ufunc
+    if kind not in ("Max", "Min") and dtype.itemsize < 4:
+        refuse_drift(int(np.unique(ids, return_counts=True)[1].max(initial=0)), dtype)
     if kind in ("Sum", "Mean"):
         combine, start, rows = np.add, 0, summands(rows, dtype, 0)
     elif kind == "Prod":

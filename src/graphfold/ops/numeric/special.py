@@ -27,16 +27,8 @@ from graphfold.ops.numeric.common import (
 from graphfold.ops.registry import kernel, shape
 
 _BESSEL = [f"Bessel{kind}" for kind in "I0 I0e I1 I1e J0 J1 K0 K0e K1 K1e Y0 Y1".split()]  # noqa: SIM905
-_BERNOULLI = (
-    1 / 6,
-    -1 / 30,
-    1 / 42,
-    -1 / 30,
-    5 / 66,
-    -691 / 2730,
-    7 / 6,
-    -3617 / 510,
-)  # B2, B4, ...
+# B2, B4, and so on.
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6, -3617 / 510)
 _LARGEST = 80  # Past this, TensorFlow's float32 exponentials overflow or lose digits.
 _SHIFT = 16  # The asymptotic series have converged once an argument is this large.
 _TERMS = 160  # Enough for each series and fraction, up to `_LARGEST`.
@@ -47,7 +39,7 @@ shape("Igamma", "Igammac", "Polygamma", "Zeta")(broadcast_shape)
 
 def _arguments(node: Node, *arrays: Array, terms: int = _TERMS) -> list[Array]:
     refuse_denormals(node)
-    limit_work(16 * terms * np.broadcast(*arrays).size)
+    limit_work(16 * terms * np.broadcast(*arrays).size, calls=4 * terms)
     _only_where(all(np.isfinite(array).all() for array in arrays))
     return list(np.broadcast_arrays(*map(widen, arrays)))
 
