@@ -1,13 +1,7 @@
 """Find an order of execution."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from graphfold.errors import GraphfoldError
-
-if TYPE_CHECKING:
-    from graphfold.ir.graph import Node
+from graphfold.ir.node import Node
 
 _UNSEEN, _ENTERED = -1, -2  # The `order` of a node that has not been placed yet.
 
