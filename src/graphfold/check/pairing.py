@@ -8,7 +8,7 @@ from graphfold.formats.node_reader import split_port
 from graphfold.inspection.model import Model
 from graphfold.interface.cut import set_value
 from graphfold.interface.graph_io import Lookup, unread_nodes
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import PLACEHOLDERS, Node, Value
 from graphfold.options import Options
 from graphfold.rewrite.analysis import declare_inputs
 
@@ -44,7 +44,7 @@ def _set_nodes(original: Model, options: Options) -> set[str]:
     if not options.set_inputs:
         return set()
     program = original.counterpart(original.source).program
-    declare_inputs(program)
+    declare_inputs(program, program.graph.nodes_of(PLACEHOLDERS))
     lookup, names = Lookup(program.graph), set()
     for name, given in options.set_inputs.items():
         for tensor in original.tensors_for(name, "inputs"):

@@ -36,12 +36,14 @@ def _decode_usual_entry(data: Buffer) -> tuple[str, Any] | None:
     size = len(data)
     if not 6 <= size < 0x80 or data[0] != 1 << 3 | 2 or (name_end := 2 + data[1]) + 4 > size:
         return None
-    value_tag, value_size, tag, payload_size = data[name_end : name_end + 4]
-    if value_tag != 2 << 3 | 2 or tag not in (_TENSOR << 3 | 2, _BYTES << 3 | 2):
+    value_size, tag, payload_size = data[name_end + 1], data[name_end + 2], data[name_end + 3]
+    if data[name_end] != 2 << 3 | 2 or not value_size - 2 == payload_size == size - name_end - 4:
         return None
-    if not value_size - 2 == payload_size == size - name_end - 4:
-        return None
-    value = _decode(tag, data[name_end + 4 :], _FUNCTION)
+    value: Tensor | bytes | None = None
+    if tag == _TENSOR << 3 | 2:
+        value = tensors.decode(data[name_end + 4 :])
+    elif tag == _BYTES << 3 | 2:
+        value = bytes(data[name_end + 4 :])
     return None if value is None else (wire.text(data[2:name_end]), value)
 
 

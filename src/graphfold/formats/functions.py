@@ -152,8 +152,8 @@ class Library:
 
 
 class _NoLinks(Linker):
-    def link(self, node: Node, references: list[str], ports: Any) -> None:
-        pass
+    def link(self, node: Node, references: list[str], ports: Any) -> bool:
+        return True
 
 
 class _BodyLinker(Linker):

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from graphfold.errors import GraphfoldError, did_you_mean
@@ -17,17 +16,19 @@ from graphfold.ir.signatures import MOST_PORTS, Port, Signature
 _NAME, _OP, _INPUT, _DEVICE, _ATTR = (number << 3 | 2 for number in range(1, 6))
 
 
-@dataclass(slots=True)
 class _Kind:
     """All of a node but its name and edges. Most nodes share theirs with many others."""
 
-    op: str
-    attrs: Attrs
-    device: str
-    extra: bytes
-    signature: Signature | None
-    inputs: list[Port]
-    outputs: list[Port]
+    __slots__ = ("attrs", "device", "extra", "inputs", "op", "outputs", "signature")
+
+    def __init__(
+        self, op: str, attrs: Attrs, device: str, extra: bytes, signature: Signature | None
+    ) -> None:
+        self.op, self.attrs, self.device = op, attrs, device
+        self.extra = extra
+        ports = signature.ports(attrs) if signature else None
+        self.signature = signature if ports else None
+        self.inputs, self.outputs = ports or ([], [])
 
 
 _Decoded = tuple[str, list[str], _Kind]  # With the name and the inputs before it.
@@ -40,23 +41,33 @@ class NodeReader:
         self._entries: dict[Buffer, tuple[str, Any]] = {}
 
     def read(self, graph: Graph, encoded: Iterable[Buffer], linker: "Linker") -> None:
-        """Add nodes to `graph`, and have `linker` resolve their inputs."""
-        by_name, nodes, pending = linker.by_name, [], []
+        """Add nodes to `graph`, and have `linker` resolve their inputs.
+
+        As a rule a node comes after its inputs, and is linked at once. From the first that does
+        not, all wait, so that each value's readers are listed in the order of the file.
+        """
+        by_name, nodes, misfits = linker.by_name, [], []
+        waiting: list[tuple[Node, list[str], list[Port]]] = []
         for data in encoded:
             name, references, kind = self._decode_usual(data) or self._decode(data)
-            if name in by_name:
+            node = Node(name, kind.op, kind.attrs, kind.signature, kind.device)
+            if by_name.setdefault(name, node) is not node:
                 raise GraphfoldError(f"two nodes are named {name!r}. Export the model again.")
-            node = by_name[name] = Node(name, kind.op, kind.attrs, kind.signature, kind.device)
-            node.extra, outputs = kind.extra, node.outputs
+            node.extra = kind.extra
             for port in kind.outputs:
-                outputs.append(Value(node, len(outputs), port.dtype, port.is_ref))
+                node.outputs.append(Value(node, len(node.outputs), port.dtype, port.is_ref))
             nodes.append(node)
-            if references or kind.inputs:
-                pending.append((node, references, kind.inputs))
+            if references and (waiting or not linker.link(node, references, kind.inputs)):
+                waiting.append((node, references, kind.inputs))
+            elif len(node.inputs) != len(kind.inputs):
+                misfits.append(node)
         graph.extend(nodes)
-        for node, references, ports in pending:
+        linker.has_all_nodes = True
+        for node, references, ports in waiting:
             linker.link(node, references, ports)
-        for node in [node for node, _, ports in pending if len(node.inputs) != len(ports)]:
+            if len(node.inputs) != len(ports):
+                misfits.append(node)
+        for node in misfits:
             node.signature = None
 
     def _decode_usual(self, data: Buffer) -> _Decoded | None:
@@ -79,7 +90,9 @@ class NodeReader:
         except IndexError:
             return None
         # A longer length starts with a byte that is not ASCII either.
-        if data[0] != _NAME or data[name_end] != _OP or not text[:position].isascii():
+        if not text.isascii() and not text[:position].isascii():
+            return None
+        if data[0] != _NAME or data[name_end] != _OP:
             return None
         name, op, rest = text[2:name_end], text[name_end + 2 : op_end], data[position:]
         kind = self._kinds.get((op, rest)) or self._decode_kind(name, op, rest)
@@ -134,11 +147,7 @@ class NodeReader:
                 extra += raw
         if not op:
             return None
-        op, attrs, signature = sys.intern(op), Attrs(decoded, encoded), self._signature_of(op)
-        ports = signature.ports(attrs) if signature else None
-        if ports is None:
-            return _Kind(op, attrs, device, extra, None, [], [])
-        return _Kind(op, attrs, device, extra, signature, ports[0], ports[1])
+        return _Kind(sys.intern(op), Attrs(decoded, encoded), device, extra, self._signature_of(op))
 
 
 def _decode_entry(entry: Buffer, node_name: str) -> tuple[str, Any]:
@@ -150,39 +159,55 @@ def _decode_entry(entry: Buffer, node_name: str) -> tuple[str, Any]:
         ) from None
 
 
+class _NotYetRead(Exception):
+    """A node names one that may still come."""
+
+
 class Linker:
     """Resolves inputs as the top graph spells them: `node`, `node:1` and `^node`."""
 
     def __init__(self) -> None:
         self.by_name: dict[str, Node] = {}
+        self.has_all_nodes = False
 
-    def link(self, node: Node, references: list[str], ports: list[Port]) -> None:
+    def link(self, node: Node, references: list[str], ports: list[Port]) -> bool:
+        """Returns False, and leaves the node as it was, if it names one that may still come."""
         inputs, by_name = node.inputs, self.by_name
-        for reference in references:
-            source = by_name.get(reference)
-            if source is not None and source.outputs:
-                value = source.outputs[0]
-            elif reference.startswith("^"):
-                node.add_control_input(self.find(reference[1:], node))
-                continue
-            else:
-                *others, value = self.resolve(reference, node)
-                for other in others:  # Only a known op has a list of outputs, so they have types.
-                    other.uses[node, len(inputs)] = None
-                    inputs.append(other)
-            index = len(inputs)
-            if value.dtype is dtypes.UNKNOWN and index < len(ports):
-                value.dtype, value.is_ref = ports[index].dtype, ports[index].is_ref
-            value.uses[node, index] = None
-            inputs.append(value)
+        try:
+            for reference in references:
+                source = by_name.get(reference)
+                if source is not None and source.outputs:
+                    value = source.outputs[0]
+                elif reference.startswith("^"):
+                    node.add_control_input(self.find(reference[1:], node))
+                    continue
+                else:
+                    values = self.resolve(reference, node)
+                    value = values[-1]
+                    # Only a known op has a list of outputs, so they have types.
+                    for other in values[:-1]:
+                        other.uses[node, len(inputs)] = None
+                        inputs.append(other)
+                index = len(inputs)
+                if value.dtype is dtypes.UNKNOWN and index < len(ports):
+                    value.dtype, value.is_ref = ports[index].dtype, ports[index].is_ref
+                value.uses[node, index] = None
+                inputs.append(value)
+        except _NotYetRead:
+            node.drop_inputs()
+            node.set_control_inputs(())
+            return False
+        return True
 
     def find(self, name: str, reader: Node) -> Node:
-        if name not in self.by_name:
-            raise GraphfoldError(
-                f"node {reader.name!r} reads {name!r}, which is not in the graph."
-                + (did_you_mean(name, self.by_name) or " Export the model again.")
-            )
-        return self.by_name[name]
+        if name in self.by_name:
+            return self.by_name[name]
+        if not self.has_all_nodes:
+            raise _NotYetRead
+        raise GraphfoldError(
+            f"node {reader.name!r} reads {name!r}, which is not in the graph."
+            + (did_you_mean(name, self.by_name) or " Export the model again.")
+        )
 
     def resolve(self, reference: str, reader: Node) -> list[Value]:
         name, port = split_port(reference)

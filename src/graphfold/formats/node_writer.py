@@ -25,7 +25,7 @@ def encode(
     """The nodes as a repeated field. Constants under `dense_limit` bytes store every value."""
     names: set[str] = set()
     pieces: list[Piece] = []
-    short: list[bytes] = []  # Nodes without weights, which make one piece together.
+    short = bytearray()  # Nodes without weights, which make one piece together.
     tag, varint = wire.varint(field << 3 | 2), functools.cache(wire.varint)
     op_field = functools.cache(functools.partial(wire.text_field, 2))
     cache_key = f"encoded, dense under {dense_limit}"
@@ -45,24 +45,31 @@ def encode(
         if "_class" in attrs.decoded:
             names = names or {other.name for other in nodes}
             attrs = _with_present_colocations(attrs, names)
-        rest = attrs.cache.get(cache_key) or _encode_attrs(attrs, dense_limit)
+        rest = attrs.cache.get(cache_key)
+        if rest is None:
+            rest = _encode_attrs(attrs, dense_limit)
+            if isinstance(rest, bytes):
+                attrs.cache[cache_key] = rest
         if isinstance(rest, bytes):
-            attrs.cache[cache_key] = rest
-            parts += (rest, node.extra)
-            body = b"".join(parts)
-            short += (tag, varint(len(body)), body)
+            body = b"".join(parts) + rest + node.extra
+            short += tag + varint(len(body)) + body
         else:
-            pieces += (b"".join(short), *wire.nest(field, [b"".join(parts), *rest, node.extra]))
+            pieces += (bytes(short), *wire.nest(field, [b"".join(parts), *rest, node.extra]))
             short.clear()
-    return [*pieces, b"".join(short)]
+    return [*pieces, bytes(short)]
 
 
 def _encode_attrs(attrs: Attrs, dense_limit: int) -> bytes | list[Piece]:
     tensor = attrs.decoded.get("value") if dense_limit else None
     as_read = attrs.encoded
-    if tensor is None and list(as_read) == list(attrs.decoded):
-        if sum(map(len, as_read.values())) < _SHORT:
-            return b"".join([_ATTR + wire.varint(len(entry)) + entry for entry in as_read.values()])
+    if tensor is None and [*as_read] == [*attrs.decoded]:
+        encoded = b""
+        for entry in as_read.values():
+            if len(encoded) + len(entry) >= _SHORT:
+                break
+            encoded += _ATTR + wire.varint(len(entry)) + entry
+        else:
+            return encoded
     dense = isinstance(tensor, Tensor) and tensor.encoded_bytes(dense=True) < dense_limit
     if isinstance(tensor, Tensor) and dense and (tensor.is_packed or tensor.size == 1):
         pieces = attributes.encode_map(5, attrs.updated({"value": tensor}), dense)

@@ -20,6 +20,9 @@ _LISTS |= {"bool": 11, "complex128": 12, "float16": _HALF_VAL, "bfloat16": _HALF
 _LISTS |= {"uint32": 16, "uint64": 17}
 _VARINT_LISTS = {7: "int_val", 10: "int64_val", 11: "bool_val", 13: "half_val"}
 _VARINT_LISTS |= {16: "uint32_val", 17: "uint64_val"}
+_USUAL_TYPES = {
+    dtype.code for dtype in (dtypes.FLOAT32, dtypes.FLOAT64, dtypes.INT32, dtypes.INT64)
+}
 _COPIED_BYTES = 1024  # Below this, copying is cheaper than keeping a separate piece.
 
 
@@ -53,6 +56,8 @@ def encode_shape(sizes: tuple[int | None, ...] | None) -> bytes:
 
 def decode(data: Buffer) -> Tensor | None:
     """A tensor that views `data`, or None for one whose values graphfold cannot hold."""
+    if type(data) is bytes and (usual := _decode_usual(data)):
+        return usual
     dtype, content = dtypes.UNKNOWN, b""
     shape = b""
     listed = []
@@ -86,6 +91,34 @@ def decode(data: Buffer) -> Tensor | None:
         )
     tensor.stored_bytes = len(data)
     return tensor
+
+
+def _decode_usual(data: bytes) -> Tensor | None:
+    """Read a few plain numbers. All tensors of their type and shape start with the same bytes."""
+    if not 4 < len(data) < 0x80:
+        return None
+    start = 6 + data[3]  # After the type, the shape with its length, and the content's length.
+    layout = _usual_layout(data[:start], len(data) - start)
+    if layout is None:
+        return None
+    dtype, shape = layout
+    tensor = Tensor(dtype, shape, np.ndarray(shape, dtype.numpy, data[start:]))
+    tensor.stored_bytes = len(data)
+    return tensor
+
+
+@functools.lru_cache(maxsize=4096)
+def _usual_layout(header: bytes, size: int) -> tuple[DType, tuple[int, ...]] | None:
+    """The type and shape, if the header has just these, and announces a content that fits them."""
+    if size <= 0 or header[0] != 1 << 3 or header[1] not in _USUAL_TYPES:
+        return None
+    if header[2] != 2 << 3 | 2 or header[-2:] != bytes([_CONTENT << 3 | 2, size]):
+        return None
+    dtype = dtypes.from_code(header[1])
+    shape = _holdable_shape(dtype, header[4:-2])
+    return (
+        (dtype, shape) if shape is not None and math.prod(shape) * dtype.itemsize == size else None
+    )
 
 
 @functools.lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """Protobuf's wire format, for the messages that hold weights: these are sliced, never copied."""
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -68,7 +69,9 @@ def leading_messages(data: memoryview, field: int) -> tuple[list[Buffer], memory
     """The run of one repeated field that `data` starts with, and whatever follows it."""
     found: list[Buffer] = []
     tag, position, end = field << 3 | 2, 0, len(data)
-    while position + 1 < end and data[position] == tag:
+    for _ in itertools.count():  # Python 3.11 would not optimize a `while` loop that runs once.
+        if position + 1 >= end or data[position] != tag:
+            break
         length, start = data[position + 1], position + 2
         if length > 0x7F:
             length, start = read_varint(data, position + 1)
@@ -94,7 +97,7 @@ def read_varints(data: Buffer) -> list[int]:
 
 def text(data: Buffer) -> str:
     try:
-        return str(data, "utf-8")
+        return data.decode() if type(data) is bytes else str(data, "utf-8")
     except UnicodeDecodeError:
         raise WireError("a name is not UTF-8") from None
 

@@ -57,7 +57,7 @@ def rewriting(job: Job, options: Options | None = None) -> Iterator[Rewriting]:
     for node in graph:
         node.preserved |= node.op in PLACEHOLDERS
         node.opaque |= node.op == "NoOp"  # Only those that edits leave behind are dissolved.
-    declare_inputs(job.program)
+    declare_inputs(job.program, job.program.graph.nodes_of(PLACEHOLDERS))
     mark_opaque(graph, options)
     with hidden(graph, inputs):
         yield Rewriting(job, options)

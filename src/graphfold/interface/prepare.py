@@ -4,10 +4,10 @@ from graphfold.errors import GraphfoldError
 from graphfold.interface import cut
 from graphfold.interface.graph_io import GraphIO, Lookup, preserve_outputs, preserve_whole
 from graphfold.interface.input_shapes import give_shapes
-from graphfold.ir.graph import PLACEHOLDERS, Graph, Value
+from graphfold.ir.graph import Graph, Value
 from graphfold.ir.program import Program
 from graphfold.options import Options
-from graphfold.rewrite.analysis import declare_inputs, declare_variables
+from graphfold.rewrite.analysis import declare_shapes
 from graphfold.rewrite.journal import Journal
 
 
@@ -15,8 +15,7 @@ def prepare(program: Program, options: Options, journal: Journal) -> GraphIO:
     """Mark what is preserved, cut at the inputs, and set values and shapes. It prunes nothing."""
     graph = program.graph
     lookup = Lookup(graph)
-    declare_inputs(program)
-    declare_variables(graph)
+    placeholders = declare_shapes(program)
     outputs = preserve_outputs(graph, lookup, options.outputs)
     listed = [lookup.value(name, "--inputs") for name in options.inputs or ()]
     for name, given in options.set_inputs.items():
@@ -25,7 +24,7 @@ def prepare(program: Program, options: Options, journal: Journal) -> GraphIO:
             raise GraphfoldError(f"--set: {name!r} is also in --inputs. Drop it from one of them.")
         cut.set_value(graph, value, given)
     if options.inputs is None:
-        listed = [node.output for node in graph.nodes_of(PLACEHOLDERS) if node.is_input()]
+        listed = [node.output for node in placeholders if node.is_input()]
     inputs = cut.cut_at(graph, listed)
     if options.keep_all:
         for node in lookup.nodes.values():

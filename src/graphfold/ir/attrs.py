@@ -57,6 +57,9 @@ class Opaque(NamedTuple):
     encoded: bytes
 
 
+_NOTHING: Mapping[str, Buffer] = {}
+
+
 class Attrs(Mapping[str, Any]):
     """An immutable set of attributes, which many nodes may share."""
 
@@ -65,7 +68,7 @@ class Attrs(Mapping[str, Any]):
     def __init__(self, decoded: dict[str, Any], encoded: dict[str, Buffer] | None = None) -> None:
         self.decoded = decoded
         # The bytes of each attribute that came from a file, so that it is written back as it was.
-        self.encoded = encoded or {}
+        self.encoded = encoded or _NOTHING
         # For whatever is costly to derive from the attributes alone.
         self.cache: dict[Any, Any] = {}
 

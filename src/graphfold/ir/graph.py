@@ -1,5 +1,6 @@
 """A graph of nodes. One type serves the top level and function bodies."""
 
+import itertools
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -66,20 +67,25 @@ def typed_attrs(op: str, inputs: Sequence[DType], attrs: dict[str, Any]) -> Attr
 class Graph:
     def __init__(self, name: str = "") -> None:
         self.name = name  # Of its function; empty for the top graph.
-        self._nodes: list[Node] = []
+        self._nodes: list[Node] = []  # It is appended to or replaced, and never edited otherwise.
         self._lists_removed = False  # Whether `_nodes` may hold some that are not alive.
         self._removed: list[Node] | None = None
 
     def __iter__(self) -> Iterator[Node]:
-        return iter(self.nodes)
+        """The nodes that it has now, whatever is added or removed meanwhile."""
+        nodes = self._alive()
+        return itertools.islice(nodes, len(nodes))
 
     @property
     def nodes(self) -> list[Node]:
         """A snapshot of the nodes."""
+        return self._alive().copy()
+
+    def _alive(self) -> list[Node]:
         if self._lists_removed:
             self._nodes = [node for node in self._nodes if node.alive]
             self._lists_removed = False
-        return self._nodes.copy()
+        return self._nodes
 
     def nodes_of(self, ops: Container[str]) -> list[Node]:
         return [node for node in self._nodes if node.op in ops and node.alive]
@@ -91,7 +97,7 @@ class Graph:
             node.origin = function, node.name
 
     def by_name(self) -> dict[str, Node]:
-        return {node.name: node for node in self.nodes}
+        return {node.name: node for node in self}
 
     def append(self, node: Node) -> Node:
         self._nodes.append(node)
@@ -128,7 +134,7 @@ class Graph:
             node.set_control_inputs(())
 
     def needed(self) -> set[Node]:
-        return ancestors([node for node in self.nodes if node.preserved])
+        return ancestors([node for node in self if node.preserved])
 
     def prune(self) -> list[Node]:
         """Remove, and return, the nodes that no preserved node needs."""
@@ -142,14 +148,13 @@ class Graph:
 
     def sort(self) -> list[Node]:
         """Put the nodes in an order of execution that stays close to their present one."""
-        self._nodes = in_order(self.nodes)
+        self._nodes = in_order(self._alive())
         return self._nodes.copy()
 
     def settle_names(self) -> None:
         """Give each new node the name that it wishes for, or the nearest free one."""
-        nodes = self.nodes
-        new = [node for node in nodes if node.is_new]
-        taken = {node.name for node in nodes if not node.is_new} if new else set()
+        new = [node for node in self if node.is_new]
+        taken = {node.name for node in self if not node.is_new} if new else set()
         suffixes: dict[str, int] = {}
         for node in new:
             wish = node.name

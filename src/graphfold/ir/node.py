@@ -32,6 +32,7 @@ REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 Origin = tuple[str, str]  # The function and the name of a node in the model as it was read.
 DEAD = 1  # The bit of `control_deps` for what never gets a value.
+_NO_NODES: dict[Node, None] = {}  # Shared by all that have no control edge, so never written to.
 
 
 class Value:
@@ -187,8 +188,8 @@ class Node:
         self.extra = b""  # Other fields of the NodeDef, still encoded.
         self.inputs: list[Value] = []
         self.outputs: list[Value] = []
-        self.control_inputs: dict[Node, None] = {}  # An ordered set of the nodes that it waits for.
-        self.control_outputs: dict[Node, None] = {}  # And of those that wait for it.
+        self.control_inputs = _NO_NODES  # An ordered set of the nodes that it waits for.
+        self.control_outputs = _NO_NODES  # And of those that wait for it.
         self.port_names: list[str] | None = None  # How a function body names an unknown op's ports.
 
         self.origin: Origin | None = None  # Copies share it; a node that a rule made has none.
@@ -229,32 +230,38 @@ class Node:
         value.uses[use] = None
 
     def drop_inputs(self) -> None:
-        for index, value in enumerate(self.inputs):
-            del value.uses[self, index]
-        self.inputs = []
+        inputs, self.inputs = self.inputs, []
+        index = len(inputs)
+        while index:
+            index -= 1
+            del inputs[index].uses[self, index]
 
     def set_inputs(self, values: Iterable[Value]) -> None:
-        new = list(values)
-        self.drop_inputs()
-        self.inputs = new
-        for index, value in enumerate(new):
-            value.uses[self, index] = None
+        new = [*values]
+        if self.inputs:
+            self.drop_inputs()
+        for value in new:
+            value.uses[self, len(self.inputs)] = None
+            self.inputs.append(value)
 
     def add_control_input(self, other: Node) -> None:
-        self.control_inputs[other] = None
-        other.control_outputs[self] = None
+        if self.control_inputs is _NO_NODES:
+            self.control_inputs = {}
+        if other.control_outputs is _NO_NODES:
+            other.control_outputs = {}
+        self.control_inputs[other] = other.control_outputs[self] = None
 
     def remove_control_input(self, other: Node) -> None:
         del self.control_inputs[other]
         del other.control_outputs[self]
 
     def set_control_inputs(self, others: Iterable[Node]) -> None:
-        new = dict.fromkeys(others)
+        new = [*others]
         for other in self.control_inputs:
             del other.control_outputs[self]
-        self.control_inputs = new
+        self.control_inputs = _NO_NODES
         for other in new:
-            other.control_outputs[self] = None
+            self.add_control_input(other)
 
     def hand_control_outputs_to(self, other: Node) -> None:
         """Have whatever waits for this node wait for `other`."""
@@ -272,11 +279,12 @@ class Node:
         self.set_inputs(inputs)
         outputs = self.outputs
         del outputs[len(ports[1]) :]
-        for index, port in enumerate(ports[1]):
-            if index == len(outputs):
-                outputs.append(Value(self, index, port.dtype, port.is_ref))
-            else:
-                outputs[index].dtype, outputs[index].is_ref = port.dtype, port.is_ref
+        for value in outputs:
+            port = ports[1][value.port]
+            value.dtype, value.is_ref = port.dtype, port.is_ref
+        while len(outputs) < len(ports[1]):
+            port = ports[1][len(outputs)]
+            outputs.append(Value(self, len(outputs), port.dtype, port.is_ref))
 
     def become_constant(self, tensor: Tensor) -> None:
         """A shorter way to `become` a Const, which every fold takes."""

@@ -4,7 +4,6 @@ import functools
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphfold.ir import dtypes
@@ -25,14 +24,16 @@ class Argument(NamedTuple):
     is_ref: bool = False
 
 
-@dataclass(slots=True)
 class Port:
     """One tensor among a node's inputs or outputs."""
 
-    argument: str
-    position: int  # Within its argument.
-    dtype: DType
-    is_ref: bool
+    __slots__ = ("argument", "dtype", "is_ref", "position")
+
+    def __init__(self, argument: str, position: int, dtype: DType, is_ref: bool) -> None:
+        self.argument = argument
+        self.position = position  # Within its argument.
+        self.dtype = dtype
+        self.is_ref = is_ref
 
 
 Ports = tuple[list[Port], list[Port]]  # A node's inputs, and its outputs.
@@ -62,10 +63,14 @@ class Signature:
         """A node's inputs and outputs, or None if its attributes do not fit this signature."""
         found: Ports | None = attrs.cache.get(self)
         if found is None:
-            types = tuple(map(attrs.decoded.get, self._type_attrs))
-            found = attrs.cache[self] = self._ports_by_types.get(types) or self._expand(attrs)
-            if found and not self._has_lists:
-                self._ports_by_types[types] = found
+            types: tuple[Any, ...] = ()
+            for name in self._type_attrs:
+                types += (attrs.decoded.get(name),)
+            found = self._ports_by_types.get(types)
+            if found is None:
+                found = attrs.cache[self] = self._expand(attrs)
+                if found and not self._has_lists:
+                    self._ports_by_types[types] = found
         return found
 
     def _expand(self, attrs: Attrs) -> Ports | None:

@@ -9,7 +9,9 @@ from graphfold.ops.registry import Fact, Inferred, shape
 _SIDES = Tensor.of(False), Tensor.of(True)
 
 
-def _same(value: Value) -> Fact:
+def _same(value: Value) -> Inferred:
+    if value.const is None and value.splat is None and value.symbolic_value is None:
+        return value.shape
     return Fact(value.shape, value.symbolic_value, value.splat, value.const)
 
 
@@ -47,7 +49,10 @@ def same_shape(node: Node) -> Inferred:
 @shape(*MERGES)
 def merge(node: Node) -> list[Inferred]:
     """Only what holds for every input. Of a back edge, only `Node.varying` is known."""
-    shapes = [value.shape for value in node.inputs if value.node.op not in BACK_EDGES]
+    shapes = []
+    for value in node.inputs:
+        if value.node.op not in BACK_EDGES:
+            shapes.append(value.shape)
     if shapes and shapes.count(shapes[0]) == len(node.inputs):
         return [shapes[0], ()]
     varying = frozenset() if len(shapes) == len(node.inputs) else node.varying

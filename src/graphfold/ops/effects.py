@@ -166,6 +166,6 @@ class Effects:
     def is_pure(self, node: Node) -> bool:
         """Whether an equal node anywhere in the graph would give the same outputs."""
         effect = self.of(node)
-        if effect > (Effect.PURE if self.assigns_resources else Effect.READ):
+        if effect and (self.assigns_resources or effect is not Effect.READ):
             return False
         return not (self.assigns_refs and any(value.may_alias_variable for value in node.inputs))

@@ -16,6 +16,7 @@ from graphfold.ops.registry import Kernel
 MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
 CRASHES = (*MALFORMED, AssertionError, NameError, RuntimeError, StopIteration)
 
+_FEW = 16
 _MOST_AT_ONCE = 32 << 20
 _MOST_EMPTY_PLACES = 1 << 20
 # About a second of work for one fold. A step is one operation on one element of an array.
@@ -66,6 +67,8 @@ def limit_work(steps: int = 0, *, products: int = 0, calls: int = 0) -> None:
 
 def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) -> list[Tensor]:
     """The node's outputs. No input is expanded, and no result is computed, past `most_bytes`."""
+    if kernel.elementwise and (arrays := _few_values(inputs)):
+        return _tensors(node, run(node, kernel, arrays))
     expanded = 0
     for tensor in inputs:
         if tensor.size > 1 and tensor.is_packed:
@@ -82,13 +85,27 @@ def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) 
                 _limit_empty(value.shape)
     if needed > most_bytes or expanded > most_bytes:
         raise Refusal(f"computing it takes {max(needed, expanded):,} bytes", "--max-growth")
-    is_huge = kernel.elementwise and needed > _MOST_AT_ONCE and node.output.dtype.kind != "string"
-    arrays = (_in_blocks if is_huge else run)(node, kernel, [tensor.array() for tensor in inputs])
-    results = []
+    arrays = [tensor.array() for tensor in inputs]
+    is_huge = needed > _MOST_AT_ONCE and kernel.elementwise and node.output.dtype.kind != "string"
+    return _tensors(node, (_in_blocks if is_huge else run)(node, kernel, arrays))
+
+
+def _few_values(tensors: list[Tensor]) -> list[Array] | None:
+    """Their arrays, if they are so small that no elementwise op on them can meet a limit."""
+    arrays = []
+    for tensor in tensors:
+        if tensor.size > _FEW or (values := tensor.stored()).size < tensor.size:
+            return None
+        arrays.append(values)
+    return arrays
+
+
+def _tensors(node: Node, arrays: list[Array]) -> list[Tensor]:
+    tensors = []
     for value in node.outputs:
         array = arrays[value.port]
-        results.append(Tensor(value.dtype, array.shape, array))
-    return results
+        tensors.append(Tensor(value.dtype, array.shape, array))
+    return tensors
 
 
 def _limit_empty(shape: tuple[int, ...]) -> None:
@@ -101,7 +118,9 @@ def run(node: Node, kernel: Kernel, arrays: list[Array]) -> list[Array]:
     flushes = kernel.flushes
     try:
         if flushes:
-            arrays = [flush(array, value.dtype) for array, value in zip(arrays, node.inputs)]
+            given, arrays = arrays, []
+            for array in given:
+                arrays.append(flush(array, node.inputs[len(arrays)].dtype))
         computed = kernel.compute(node, *arrays)
         results = []
         listed = computed if type(computed) is list else [computed]
@@ -161,9 +180,9 @@ def flush(array: Array, dtype: DType) -> Array:
         for part in (result.real, result.imag):
             part[np.abs(part) < tiny] *= 0
         return result
-    if array.size <= 16:  # Far quicker than NumPy on the scalars that most folds are about.
-        for number in array.ravel().tolist():
-            if number and -tiny < number < tiny:
+    if array.size <= _FEW:  # Far quicker than NumPy on the scalars that most folds are about.
+        for number in (array if array.ndim == 1 else array.ravel()).tolist():
+            if -tiny < number < tiny and number:
                 break
         else:
             return array

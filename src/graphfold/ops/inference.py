@@ -29,11 +29,13 @@ def infer(node: Node, exact: bool = False) -> bool:
         except (Refusal, *MALFORMED):
             pass
     outputs, changed = node.outputs, False
-    if len(outputs) == 1 and not isinstance(found, list):
-        return _record(outputs[0], found, exact)
-    listed = found if isinstance(found, list) else [found]
+    if type(found) is not list:
+        if len(outputs) == 1:
+            return _record(outputs[0], found, exact)  # type: ignore[arg-type]
+        found = [found]  # type: ignore[list-item]
     for value in outputs:
-        changed |= _record(value, listed[value.port] if value.port < len(listed) else None, exact)
+        if _record(value, found[value.port] if value.port < len(found) else None, exact):
+            changed = True
     return changed
 
 
@@ -68,13 +70,14 @@ def _record(value: Value, found: Inferred, exact: bool) -> bool:
     symbolic = splat = const = None
     loose: LooseShape | None
     if type(found) is Fact:
-        loose, symbolic, splat, const = found
+        loose, symbolic = found.shape, found.symbolic_value
+        splat, const = found.splat, found.const
     else:
         loose = found  # type: ignore[assignment]
     if value.declared is not None and value.dtype.has_values and not node.invalid:
         loose = _best_of(loose, value.declared)
     shape: Shape | None = loose  # type: ignore[assignment]
-    if loose is not None and None in loose:
+    if loose and None in loose:
         shape = _with_symbols(value, loose)
 
     if node.opaque or node.invalid:
@@ -93,7 +96,8 @@ def _record(value: Value, found: Inferred, exact: bool) -> bool:
         or (splat is None) != (value.splat is None)
         or const is not value.const
     )
-    value.shape, value.symbolic_value, value.splat, value.const = shape, symbolic, splat, const
+    value.shape, value.symbolic_value = shape, symbolic
+    value.splat, value.const = splat, const
     return changed
 
 
@@ -105,8 +109,8 @@ def _elementwise_splat(node: Node, exact: bool) -> Array | None:
             constants += 1
         elif value.splat is None:
             return None
-    kernel = KERNELS.get(node.op)
-    if constants == len(node.inputs) or kernel is None or not kernel.elementwise:
+    kernel = KERNELS.get(node.op) if constants < len(node.inputs) else None
+    if kernel is None or not kernel.elementwise:
         return None
     return uniform_result(node, kernel, exact)
 

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.dtypes import Array
@@ -10,16 +10,25 @@ from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 
 
-class Fact(NamedTuple):
+class Fact:
     """What a shape function knows about an output, where that is more than its shape."""
 
-    shape: LooseShape | None
-    # Of an integer scalar or short vector: numbers, sizes (which are never negative) or None.
-    symbolic_value: LooseShape | None = None
-    # The value of every element, as a 0-d array of the output's type.
-    splat: Array | None = None
-    # A constant that the op hands on, and that cannot take the op's place: see `ops.control`.
-    const: Tensor | None = None
+    __slots__ = ("const", "shape", "splat", "symbolic_value")
+
+    def __init__(
+        self,
+        shape: LooseShape | None,
+        symbolic_value: LooseShape | None = None,
+        splat: Array | None = None,
+        const: Tensor | None = None,
+    ) -> None:
+        self.shape = shape
+        # Of an integer scalar or short vector: numbers, sizes (which are never negative) or None.
+        self.symbolic_value = symbolic_value
+        # The value of every element, as a 0-d array of the output's type.
+        self.splat = splat
+        # A constant that the op hands on, and that cannot take the op's place: see `ops.control`.
+        self.const = const
 
 
 # A shape function returns this for the first output, or a list of these for several outputs.
@@ -30,15 +39,20 @@ ShapeFunction = Callable[[Node], Inferred | list[Inferred]]
 Exactness = bool | Callable[[Node], bool]
 
 
-class Kernel(NamedTuple):
-    # Takes the node and one array for each input; returns an array, or a list of them.
-    compute: Callable[..., Any]
-    # Whether float results have TensorFlow's very bits. Other types always must.
-    exact: Exactness
-    # Whether TensorFlow reads and writes float denormals as zeros here, as its arithmetic does.
-    flushes: bool
-    # Whether each element of the result depends only on the inputs' elements at its place.
-    elementwise: bool
+class Kernel:
+    __slots__ = ("compute", "elementwise", "exact", "flushes")
+
+    def __init__(
+        self, compute: Callable[..., Any], exact: Exactness, flushes: bool, elementwise: bool
+    ) -> None:
+        # Takes the node and one array for each input; returns an array, or a list of them.
+        self.compute = compute
+        # Whether float results have TensorFlow's very bits. Other types always must.
+        self.exact = exact
+        # Whether TensorFlow reads and writes float denormals as zeros here, as its arithmetic does.
+        self.flushes = flushes
+        # Whether each element of the result depends only on the inputs' elements at its place.
+        self.elementwise = elementwise
 
 
 SHAPES: dict[str, ShapeFunction] = {}

@@ -12,7 +12,7 @@ _CLUSTER = "_XlaCluster"
 @named_pass
 def chosen_clusters(top: Graph, context: Context) -> bool:
     """The marks of XLA's automatic clustering go, since TensorFlow clusters anew as it loads."""
-    marked = [node for node in top if _CLUSTER in node.attrs]
+    marked = [node for node in top if _CLUSTER in node.attrs.decoded]
     if not marked or context.options.math is Math.EXACT:  # XLA's kernels may round otherwise.
         return False
     # It is one edit, because part of a cluster may form a cycle with the rest.

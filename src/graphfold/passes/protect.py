@@ -51,17 +51,20 @@ def protect_program(context: Context) -> None:
 
 
 def mark_opaque(graph: Graph, options: Options) -> None:
-    nodes = graph.nodes
-    ops = {node.op for node in nodes}
+    ops = set()
+    for node in graph:
+        ops.add(node.op)
+        if node.signature is not None:
+            for name in node.attrs.decoded:
+                if name not in node.signature.kinds:
+                    node.opaque |= _has_own_meaning(node, options)
+                    break
     excluded = {
         op for op in ops - FUNCTION_ENDS if any(fnmatchcase(op, p) for p in options.exclude_ops)
     }
     for node in graph.nodes_of(excluded) if excluded else ():
         node.opaque = True
-    for node in nodes:
-        if node.signature and not node.attrs.decoded.keys() <= node.signature.kinds.keys():
-            node.opaque |= _has_own_meaning(node, options)
-    for node in nodes if options.exclude_nodes else ():
+    for node in graph if options.exclude_nodes else ():
         if node.op not in FUNCTION_ENDS:
             node.opaque |= any(fnmatchcase(node.name, glob) for glob in options.exclude_nodes)
     for node in graph.nodes_of(IN_PLACE) if ops & IN_PLACE else ():

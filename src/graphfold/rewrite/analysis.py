@@ -3,7 +3,7 @@
 from graphfold.ir import dims
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.dims import LooseShape
-from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, VARIABLES, Graph, Node
+from graphfold.ir.graph import PLACEHOLDERS, REF_VARIABLES, VARIABLES, Node
 from graphfold.ir.program import Program
 from graphfold.ops.effects import state_name
 from graphfold.rewrite.loops import find_invariant_shapes
@@ -13,8 +13,7 @@ _LAST_VERSION_WITHOUT_SCALARS = 21  # Up to it, a placeholder's empty shape mean
 
 def analyze(program: Program) -> None:
     """Infer the facts of the top graph as it is."""
-    declare_inputs(program)
-    declare_variables(program.graph)
+    declare_shapes(program)
     find_invariant_shapes(program.graph)
 
 
@@ -23,17 +22,25 @@ def shape_attr(node: Node) -> LooseShape | None:
     return shape.dims if isinstance(shape, ShapeAttr) else None
 
 
-def declare_inputs(program: Program) -> None:
-    for node in program.graph.nodes_of(PLACEHOLDERS):
+def declare_shapes(program: Program) -> list[Node]:
+    """Give inputs and variables the shapes that they state. Returns the placeholders."""
+    nodes = program.graph.nodes_of(PLACEHOLDERS | VARIABLES)
+    placeholders = [node for node in nodes if node.op in PLACEHOLDERS]
+    declare_inputs(program, placeholders)
+    _declare_variables([node for node in nodes if node.op in VARIABLES])
+    return placeholders
+
+
+def declare_inputs(program: Program, placeholders: list[Node]) -> None:
+    for node in placeholders:
         if node.outputs:
             shape = shape_attr(node)
             is_vague = shape == () and program.producer <= _LAST_VERSION_WITHOUT_SCALARS
             node.output.declared = None if is_vague else shape
 
 
-def declare_variables(graph: Graph) -> None:
-    """Give variables their declared shapes, unless an assignment may change them."""
-    variables = graph.nodes_of(VARIABLES)
+def _declare_variables(variables: list[Node]) -> None:
+    """A variable has its declared shape, unless an assignment may change that."""
     resized = {state_name(n) for n in variables if n.op in REF_VARIABLES and _is_resized(n)}
     for node in variables:
         shape = shape_attr(node)

@@ -14,15 +14,17 @@ from graphfold.rewrite.worklist import Worklist
 def contents(operands: Sequence[Operand | None]) -> tuple[list[Value], list[Tensor]]:
     """The existing values that a replacement reads, its leaves; and the constants that it adds."""
     leaves, tensors, seen = [], [], set()
-    pending = list(operands)
+    pending = [*operands]
     for operand in pending:
+        if operand is None:
+            continue
         if isinstance(operand, Value):
             leaves.append(operand)
         elif isinstance(operand, Tensor):
             tensors.append(operand)
         elif isinstance(operand, NewOutput):
             pending.append(operand.new)
-        elif operand is not None and operand not in seen:
+        elif operand not in seen:
             seen.add(operand)
             pending += operand.inputs
     return leaves, tensors

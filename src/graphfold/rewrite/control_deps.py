@@ -113,7 +113,8 @@ class ControlDeps:
             if node.is_internal():
                 return _assign(node, *self._internal(node, deps)) or changed
         elif node.op in _SPECIAL:
-            return _assign(node, *self._special(node, deps)) or changed
+            own, outputs = self._special(node, deps)
+            return _assign(node, own, outputs) or changed
         if (node.signature is None or effect_of_op(node.op)) and (effect := self._effects.of(node)):
             if effect > _DISTINCT or (effect is _READ and self._effects.assigns_resources):
                 deps |= self._bit(node, visible=effect is _VISIBLE)
@@ -240,16 +241,19 @@ class ControlDeps:
         for leaf in leaves:
             have |= leaf.control_deps
         sources: list[Value | Node] = []
-        read = set(leaves)
+        read = leaves if len(leaves) < 8 else set(leaves)
         for value in node.inputs:
             if value.control_deps and value not in read:
                 sources.append(value)
         if node.op in MERGES:
             sources += node.control_inputs
-            return self._effects_behind(sources, have)
+            # Only a side effect can be lost, and most conditionals have none.
+            for source in sources:
+                if source.control_deps & self._visible:
+                    return self._effects_behind(sources, have)
+            return []
         found: list[Value | Node] = []
-        sources[:0] = node.control_inputs
-        for source in sources:
+        for source in [*node.control_inputs, *sources]:
             if not implies(have, source.control_deps):
                 have |= source.control_deps
                 found.append(source)

@@ -106,7 +106,7 @@ def _deps_through_data(node: Node, gates: int) -> int:
 @named_pass
 def dissolve_no_op(no_op: Node, work: Worklist) -> bool:
     """What waits for a `NoOp` waits for that node's own control inputs."""
-    controls, waiters = list(no_op.control_inputs), list(no_op.control_outputs)
+    controls, waiters = [*no_op.control_inputs], [*no_op.control_outputs]
     if waiters and (len(controls) - 1) * (len(waiters) - 1) >= MOST_MOVED_EDGES:
         return False
     for waiter in waiters:

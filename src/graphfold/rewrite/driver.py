@@ -75,11 +75,12 @@ class _Sweep:
     def run(self) -> None:
         nodes = self._graph.sort()
         self._context.start_sweep()
+        ops = set()
         for node in nodes:
+            ops.add(node.op)
             node.queued, node.control_deps, node.needed_by = True, 0, 0
             for value in node.outputs:
                 value.control_deps, value.may_alias_variable = 0, False
-        ops = {node.op for node in nodes}
         self.has_loops = not ops.isdisjoint(BACK_EDGES)
         if ops.isdisjoint(MERGED_BY_ONEDNN):  # If a rule makes one, another sweep follows.
             self._edge_rules = [rule for rule in self._edge_rules if rule is not avoid_merged_ops]
@@ -123,9 +124,9 @@ class _Sweep:
                 self._apply(self._rules.for_unstored, node)
 
     def _drain(self) -> None:
-        work = self._work
-        while work.heap:
-            self._visit(work.pop())
+        heap = self._work.heap
+        while heap:
+            self._visit(heapq.heappop(heap)[2])
 
     def _visit(self, node: Node) -> None:
         node.queued = False

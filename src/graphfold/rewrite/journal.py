@@ -42,14 +42,26 @@ class Inlined:
 Outcome = Became | Forwarded | Removed | Inlined
 
 
-class Edit(NamedTuple):
-    function: str  # Empty for the top graph.
-    node: str  # Empty for an edit of the function or graph as a whole.
-    op: str
-    rule: str  # Or pass.
-    outcome: Outcome
-    subject: Node | None = None  # The node itself. After inlining, several may have its name.
-    removed: tuple[int, int] = (0, 0)  # The slice of `Journal.removed` that went in this edit.
+class Edit:
+    __slots__ = ("function", "node", "op", "outcome", "removed", "rule", "subject")
+
+    def __init__(
+        self,
+        function: str,
+        node: str,
+        op: str,
+        rule: str,
+        outcome: Outcome,
+        subject: Node | None = None,
+        removed: tuple[int, int] = (0, 0),
+    ) -> None:
+        self.function = function  # Empty for the top graph.
+        self.node = node  # Empty for an edit of the function or graph as a whole.
+        self.op = op
+        self.rule = rule  # Or pass.
+        self.outcome = outcome
+        self.subject = subject  # The node itself. After inlining, several may have its name.
+        self.removed = removed  # The slice of `Journal.removed` that went in this edit.
 
 
 class Refused(NamedTuple):
@@ -101,24 +113,27 @@ class Journal:
 
     def begin(self, node: Node, rule: str) -> bool:
         """Whether `rule` may edit `node`. If it then changes nothing, it records nothing."""
-        if self.is_full:
+        if self.edit_limit is not None and self.is_full:
             return False
         self._begun = node, node.name, node.op, rule, len(self.removed)
-        for watcher in self.watchers:
-            watcher.before(node)
+        if self.watchers:
+            for watcher in self.watchers:
+                watcher.before(node)
         return True
 
     def record(self, outcome: Outcome) -> None:
         node, name, op, rule, first = self._begun
-        removed = first, len(self.removed)
-        self._add(node, Edit(self.function, name, op, rule, outcome, node, removed))
+        edit = Edit(self.function, name, op, rule, outcome, node, (first, len(self.removed)))
+        self.edits.append(edit)
+        if self.watchers:
+            self._show(node, edit)
 
     def note(self, edit: Edit) -> None:
         """Record an edit of no one node, or one that leaves the graph valid only with others."""
-        self._add(None, edit)
-
-    def _add(self, node: Node | None, edit: Edit) -> None:
         self.edits.append(edit)
+        self._show(None, edit)
+
+    def _show(self, node: Node | None, edit: Edit) -> None:
         for watcher in self.watchers:
             watcher.after(node, edit)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -137,19 +138,21 @@ class RuleSet:
             for op in rule.ops if rule.stage == LATE else ():
                 self.late.setdefault(op, []).append(rule)
         self.for_unstored = [rule for rule in rules if rule.stage == LATE and not rule.ops]
-        self._by_kind: dict[tuple[str, int], list[Rule]] = {}
+        self._by_op_and_traits: dict[str, dict[int, list[Rule]]] = defaultdict(dict)
 
     def for_node(self, node: Node) -> list[Rule]:
-        op, traits = kind = node.op, traits_of(node)
-        rules = self._by_kind.get(kind)
-        if rules is None:
-            rules = self._by_kind[kind] = [
-                rule
-                for rule in self._rules
-                if (op in rule.ops or not rule.ops) and rule.stage != LATE
-                if traits & rule.only_if or not rule.only_if
-            ]
-        return rules
+        by_traits, traits = self._by_op_and_traits[node.op], traits_of(node)
+        if traits not in by_traits:
+            by_traits[traits] = self._select(node.op, traits)
+        return by_traits[traits]
+
+    def _select(self, op: str, traits: int) -> list[Rule]:
+        return [
+            rule
+            for rule in self._rules
+            if (op in rule.ops or not rule.ops) and rule.stage != LATE
+            if traits & rule.only_if or not rule.only_if
+        ]
 
 
 def check_rule_names(names: Sequence[str]) -> None:

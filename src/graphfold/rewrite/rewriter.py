@@ -28,8 +28,8 @@ from graphfold.rewrite.journal import Became, Forwarded, Outcome
 from graphfold.rewrite.registry import New, Operand, Replacement
 from graphfold.rewrite.worklist import Worklist
 
+_FOLDED = Became("Const")
 _JOINS = MERGES | ENTERS
-_BEARERS = ("NoOp", "Identity", "IdentityN")  # Of no value, one, or several.
 
 
 class Rewriter:
@@ -43,14 +43,14 @@ class Rewriter:
 
         Raises `Refusal` where the replacement would be unsafe or too large.
         """
-        if isinstance(replacement, Tensor) and len(node.outputs) == 1:
-            return self._become_constant(node, replacement)
-        if isinstance(replacement, Value) and _is_plain(node, replacement):
+        if type(replacement) is Value and _is_plain(node, replacement):
             self._redirect(node.outputs[0], replacement, [])
             self._work.release([node])
             return Forwarded(replacement.node.name, replacement.port, replacement.node)
-        if isinstance(replacement, list):
+        if type(replacement) is list:
             operands: list[Operand | None] = replacement.copy()
+        elif isinstance(replacement, Tensor) and len(node.outputs) == 1:
+            return self._become_constant(node, replacement)
         elif isinstance(replacement, Operand):
             operands = [replacement]
         elif isinstance(replacement, Mapping):
@@ -62,11 +62,11 @@ class Rewriter:
             replacement = with_variables_read_alike(node, replacement, leaves)
         if node.op in MERGES:
             self._deps.lost(node, leaves)  # It may refuse.
-        if isinstance(replacement, New) and replacement.like is not node:
+        if type(replacement) is New and replacement.like is not node:
             _check_other_outputs(node, replacement)
         if tensors:
             self._context.budget.spend([node], tensors, leaves)
-        if isinstance(replacement, New):
+        if type(replacement) is New:
             return self._become(node, replacement, leaves)
         return self._forward(node, operands)
 
@@ -108,7 +108,7 @@ class Rewriter:
         if infer_constant(node):
             self._work.wake_readers(node)
         self._work.release(sources)
-        return Became("Const")
+        return _FOLDED
 
     def _become(self, node: Node, new: New, leaves: list[Value]) -> Outcome:
         sources, controls = node.sources(), self._lost_controls(node, leaves)
@@ -128,9 +128,10 @@ class Rewriter:
             # Nothing has changed for a node that it still waits for.
             before = node.control_inputs
             node.set_control_inputs(controls)
-            old_sources = [
-                n for n in old_sources if n not in before or n not in node.control_inputs
-            ]
+            sources, old_sources = old_sources, []
+            for source in sources:
+                if source not in before or source not in node.control_inputs:
+                    old_sources.append(source)
         node.stale = True
         work.refresh(node)
         if node.op != "Const" or node.control_outputs or node.control_inputs:
@@ -190,12 +191,14 @@ class Rewriter:
             carrier = work.graph.add(node.name, op, [new])
             new, lost = work.adopt(carrier, node, node.device, work.anchors(lost)), []
         controls = work.anchors(lost) if lost else ()
-        for reader, index in list(old.uses):
-            reader.set_input(index, new)
-            reader.stale = True
+        uses, old.uses = old.uses, {}
+        for use in uses:
+            reader, index = use
+            reader.inputs[index], new.uses[use], reader.stale = new, None, True
             for other in controls:
                 reader.add_control_input(other)
-            work.push(reader)
+            if not reader.queued:
+                work.push(reader)
         return True
 
     def _leave_stand_in(
@@ -204,7 +207,7 @@ class Rewriter:
         """Leave the least that can bear a replaced node's name, or be waited for."""
         if not values and self._must_stay_an_anchor(node):
             return None
-        op = _BEARERS[min(len(values), 2)]
+        op = "IdentityN" if len(values) > 1 else "Identity" if values else "NoOp"
         if op == "Identity" and node.output.is_ref:
             op = "RefIdentity"
         if op == node.op and values == node.inputs:

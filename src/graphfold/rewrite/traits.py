@@ -16,10 +16,10 @@ GATED = 32  # It has inputs, and depends on a side effect, a branch or a loop.
 
 
 def traits_of(node: Node) -> int:
-    traits = UNREAD
+    traits, unread = 0, UNREAD
     for value in node.outputs:
         if value.uses:
-            traits &= ~UNREAD
+            unread = 0
         if value.splat is not None or (value.shape and 0 in value.shape):
             traits |= KNOWN
         if value.symbolic_value is not None:
@@ -32,4 +32,4 @@ def traits_of(node: Node) -> int:
             traits |= SHARED_INPUT
         if node.control_deps:
             traits |= GATED
-    return traits
+    return traits | unread

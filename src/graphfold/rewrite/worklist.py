@@ -39,21 +39,22 @@ class Worklist:
             node.queued = True
             heapq.heappush(self.heap, (node.order, next(self._serials), node))
 
-    def pop(self) -> Node:
-        return heapq.heappop(self.heap)[2]
-
     def refresh(self, node: Node) -> None:
         """Update a node's facts, and queue whatever depends on those that changed."""
         deps_changed = self.has_deps and self.deps.refresh(node)
-        if node.stale and node.op in STRUCTURED:
-            self.context.callees.declare_results(node)
-        if node.stale and infer(node, self._exact):
-            self.wake_readers(node)
-        elif deps_changed:
+        facts_changed = False
+        if node.stale:
+            if node.op in STRUCTURED:
+                self.context.callees.declare_results(node)
+            facts_changed = infer(node, self._exact)
+        if facts_changed or deps_changed:
             for value in node.outputs:
                 for reader, _ in value.uses:
-                    self.push(reader)
-        if deps_changed:
+                    if facts_changed:
+                        reader.stale = True
+                    if not reader.queued:
+                        self.push(reader)
+        if deps_changed and node.control_outputs:
             for waiter in node.control_outputs:
                 self.push(waiter)
 
@@ -76,7 +77,10 @@ class Worklist:
 
     def anchors(self, sources: Iterable[Value | Node]) -> list[Node]:
         """Only for an edit that is sure to be made: one left unused would wake its neighbours."""
-        return [source if isinstance(source, Node) else self.anchor(source) for source in sources]
+        anchors = []
+        for source in sources:
+            anchors.append(source if isinstance(source, Node) else self.anchor(source))
+        return anchors
 
     def anchor(self, value: Value) -> Node:
         """A node to wait for in place of reading `value`."""

@@ -2,7 +2,7 @@
 
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes
-from graphfold.ir.graph import DEAD, ENTERS, MERGES, SWITCHES, Node, Value
+from graphfold.ir.graph import BACK_EDGES, DEAD, ENTERS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS, STRUCTURED
 from graphfold.ops.marks import is_compiled
@@ -20,21 +20,27 @@ _MOST_INPUTS = 32
 @rule(*SWITCHES)
 def decided_switch(node: Node) -> Replacement:
     """A `Switch` whose predicate is known forwards its live side; the dead side goes."""
-    dead = [bool(value.control_deps & DEAD) for value in node.outputs]
-    return [None if is_dead else node.inputs[0] for is_dead in dead] if any(dead) else None
+    false, true = node.outputs
+    if not (false.control_deps | true.control_deps) & DEAD:
+        return None
+    data = node.inputs[0]
+    return [None if false.control_deps & DEAD else data, None if true.control_deps & DEAD else data]
 
 
 @rule(*MERGES)
 def merge_of_live_inputs(node: Node) -> Replacement:
     """A `Merge` forgets its dead inputs, and forwards the other if one is left."""
-    if node.is_loop_merge():
-        return None
-    live = [index for index, value in enumerate(node.inputs) if not value.control_deps & DEAD]
+    live = []
+    for value in node.inputs:
+        if value.node.op in BACK_EDGES:
+            return None
+        if not value.control_deps & DEAD:
+            live.append(value)
     if len(live) == 1:
-        return _chosen(node, live[0])
+        return _chosen(node, node.inputs.index(live[0]))
     index = node.outputs[1]
     if len(live) < len(node.inputs) and not (index.uses or index.preserved or node.control_inputs):
-        return New.copy(node, *[node.inputs[index] for index in live])
+        return New.copy(node, *live)
     return None
 
 
@@ -56,7 +62,7 @@ def _chosen(merge: Node, index: int) -> Replacement:
 @rule(stage=LAST, only_if=traits.GATED)
 def implied_gates(node: Node, context: Context) -> Replacement:
     """An input needs no `Switch`, `Enter` or control edge where another input gates the node."""
-    if not node.control_deps or node.op in MERGES or not 0 < len(node.inputs) <= _MOST_INPUTS:
+    if not node.control_deps or node.op in MERGES or not 1 < len(node.inputs) <= _MOST_INPUTS:
         return None
     # Once TensorFlow takes such a node apart, an input gates only a part.
     if node.op in STRUCTURED or node.op == "IdentityN":

@@ -80,8 +80,9 @@ def fold_constants(node: Node, context: Context) -> Replacement:
     if results is None:
         return None
     size = 0
-    for value, tensor in zip(node.outputs, results):
-        size += tensor.dense_bytes
+    for value in node.outputs:
+        tensor = results[value.port]
+        size += tensor.size * tensor.dtype.itemsize
         if tensor.size > 64 and not tensor.is_packed:
             results[value.port] = _spilled(tensor, context)
     if 64 < size <= _WORKING_BYTES or node.outputs[0].const is not None:
@@ -128,11 +129,12 @@ def _from_tensorflow(
 
 
 def _most_bytes(inputs: list[Tensor], context: Context) -> int:
-    held = 0
+    growth = context.budget.largest_growth
+    most = growth if growth > _WORKING_BYTES else _WORKING_BYTES
     for tensor in inputs:
-        if tensor.size > 64:
-            held += tensor.dense_bytes if not tensor.is_packed else 0
-    return held + max(_WORKING_BYTES, context.budget.largest_growth)
+        if tensor.size > 64 and not tensor.is_packed:
+            most += tensor.dense_bytes
+    return most
 
 
 def _spilled(tensor: Tensor, context: Context) -> Tensor:

@@ -18,13 +18,14 @@ _COMMUTATIVE = frozenset({"AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "Lo
 _NEVER_MERGED = BACK_EDGES | EXITS | {"LoopCond", "Const", "Identity", "IdentityN", "RefMerge"}
 _NEVER_MERGED |= {"TensorListReserve"}  # tf2onnx needs one for each loop.
 _MOST_COMPARED = 8
+_DISTINCT = Effect.DISTINCT
 _PRESERVE = "_grappler_do_not_remove"
 
 
 @rule(stage=FIRST, only_if=traits.UNREAD)
 def unread_values(node: Node, context: Context) -> Replacement:
     """A node that is only waited for, and has no side effect, need not compute anything."""
-    if node.preserved or node.is_read() or context.effects.of(node) > Effect.DISTINCT:
+    if node.preserved or node.is_read() or context.effects.of(node) > _DISTINCT:
         return None
     is_structure = node.op in CONTROL_FLOW and node.op not in SWITCHES
     return None if is_structure and node.control_outputs else []
@@ -111,7 +112,7 @@ def finite_constant(node: Node) -> Replacement:
 def merge_duplicates(node: Node, context: Context) -> Replacement:
     """Of two pure nodes with the same op, inputs and attributes, one does the work of both."""
     for value in node.inputs:
-        if len(value.uses) < 2 and value.op != "Const":
+        if len(value.uses) < 2 and value.node.op != "Const":
             return None
     if not node.inputs or node.op in _NEVER_MERGED or not context.effects.is_pure(node):
         return None
@@ -153,26 +154,27 @@ def _share(twin: Node, node: Node) -> list[Value]:
 
 
 def _identity(node: Node) -> Hashable:
-    operands = [
-        value.const.key()
-        if value.const is not None and not value.control_deps and value.const.size <= SMALL
-        else value
-        for value in node.inputs
-    ]
+    operands: list[Hashable] = []
+    for value in node.inputs:
+        if value.const is not None and not value.control_deps and value.const.size <= SMALL:
+            operands.append(value.const.key())
+        else:
+            operands.append(value)
     inputs = frozenset(operands) if node.op in _COMMUTATIVE else tuple(operands)
-    return node.op, inputs, _meaning(node, node.attrs), frozenset(node.control_inputs), node.device
+    controls = frozenset(node.control_inputs) if node.control_inputs else None
+    return node.op, inputs, _meaning(node, node.attrs), controls, node.device
 
 
 def _meaning(node: Node, attrs: Attrs) -> Hashable:
     """The attributes with their defaults, and without those that are only hints."""
     key = ("meaning", node.op)
-    if key not in attrs.cache:
+    meaning: Hashable = attrs.cache.get(key)
+    if meaning is None:
         defaults = node.signature.defaults if node.signature else {}
         given = attrs.without("_class", "_output_shapes")
         # 0.0 equals -0.0, but is spelled differently.
-        attrs.cache[key] = frozenset(
+        meaning = attrs.cache[key] = frozenset(
             (name, value, repr(value) if isinstance(value, float | tuple) else "")
             for name, value in {**defaults, **given}.items()
         )
-    meaning: Hashable = attrs.cache[key]
     return meaning

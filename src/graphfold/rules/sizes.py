@@ -1,9 +1,10 @@
 """Arithmetic on sizes that are not known until the model runs."""
 
-from graphfold.ir import dims, dtypes
+from graphfold.ir import dims
 from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CONTROL_FLOW
+from graphfold.ops.numeric.symbolic import INDEX_TYPES
 from graphfold.rewrite import traits
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
@@ -16,6 +17,7 @@ from graphfold.rules.matching import (
     same_shape,
 )
 
+_PASSING_ON = CONTROL_FLOW | {"Identity", "IdentityN"}
 _BROADCASTING = (
     *(*ADDS, *DIVISIONS, "Sub", "Mul", "Maximum", "Minimum", "SelectV2"),
     *("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual"),
@@ -34,30 +36,21 @@ def constant_reshape_target(node: Node) -> Replacement:
 @rule(only_if=traits.SIZES)
 def share_sizes(node: Node, context: Context) -> Replacement:
     """Sizes are read once, from the earliest tensor that has them, and not computed again."""
-    for value in node.outputs:
-        if value.symbolic_value is not None:
-            break
-    else:
-        return None
-    if node.op in CONTROL_FLOW or node.op.startswith("Identity"):
+    if node.op in _PASSING_ON:
         return None
     found: list[Operand | None] = [None] * len(node.outputs)
+    is_any_found = False
     for value in node.outputs:
-        if (
-            value.symbolic_value is None
-            or None in value.symbolic_value
-            or not (value.uses or value.preserved)
-        ):
+        sizes = value.symbolic_value
+        if sizes is None or None in sizes or not (value.uses or value.preserved):
             continue
-        found[value.port] = context.equal_value(value)
-        if found[value.port] is None and value.rank == 1 and len(node.outputs) == 1:
-            shape = tuple([dim for dim in value.symbolic_value if dim is not None])
-            tensor = context.tensor_of_shape(shape, node)
-            is_index = value.dtype in (dtypes.INT32, dtypes.INT64)
-            if tensor and is_index and (node.op, node.inputs) != ("Shape", [tensor]):
-                if node.op != "Shape" or tensor.node.order < node.inputs[0].node.order:
-                    return New("Shape", tensor, out_type=value.dtype)
-    if not any(found):
+        if equal := context.equal_value(value):
+            found[value.port], is_any_found = equal, True
+        elif len(found) == 1 and value.rank == 1 and value.dtype in INDEX_TYPES:
+            tensor = context.tensor_of_shape(sizes, node)  # type: ignore[arg-type]
+            if tensor and (node.op != "Shape" or tensor.node.order < node.inputs[0].node.order):
+                return New("Shape", tensor, out_type=value.dtype)
+    if not is_any_found:
         return None
     return found[0] if len(found) == 1 else found
 

@@ -27,7 +27,7 @@ def _listing(elements: LooseShape | None) -> Fact:
 
 
 def _fitting(node: Node, elements: LooseShape | None) -> LooseShape | None:
-    limit = 2**31 if node.output.dtype is dtypes.INT32 else 2**63
+    limit = 2**31 if node.outputs[0].dtype is dtypes.INT32 else 2**63
     for dim in elements or ():
         if isinstance(dim, int) and dim >= limit:
             raise Invalid("a size does not fit its type")
@@ -41,7 +41,12 @@ def _shape_in(value: Value) -> LooseShape | None:
     return elements
 
 
-@shape("Shape", "ShapeN")
+@shape("Shape")
+def one_shape(node: Node) -> Fact:
+    return _listing(_fitting(node, node.inputs[0].shape))
+
+
+@shape("ShapeN")
 def shapes(node: Node) -> list[Inferred]:
     return [_listing(_fitting(node, data.shape)) for data in node.inputs]
 

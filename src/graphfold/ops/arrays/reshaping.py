@@ -26,11 +26,13 @@ from graphfold.ops.arrays.facts import (
     unknown,
     vector,
 )
-from graphfold.ops.registry import Fact, shape
+from graphfold.ops.registry import Fact, Inferred, shape
 
 
-def _in_order(node: Node, result: LooseShape | None) -> Fact:
+def _in_order(node: Node, result: LooseShape | None) -> Inferred:
     data = node.inputs[0]
+    if data.const is None and data.splat is None and not data.dtype.is_integer:
+        return result
     return moved(node, (data,), result, data.dims() if data.dtype.is_integer else None)
 
 
@@ -61,13 +63,13 @@ def reshaped(source: Shape | None, target: LooseShape | None) -> LooseShape | No
 
 
 @shape("Reshape")
-def reshape_shape(node: Node) -> Fact:
+def reshape_shape(node: Node) -> Inferred:
     data, target = node.inputs
     return _in_order(node, reshaped(data.shape, vector(target)))
 
 
 @shape("ExpandDims")
-def expand_dims_shape(node: Node) -> Fact:
+def expand_dims_shape(node: Node) -> Inferred:
     source, axes = node.inputs[0].shape, node.inputs[1].dims()
     require(axes is None or len(axes) == 1, "it takes one axis")
     if source is None:
@@ -79,7 +81,7 @@ def expand_dims_shape(node: Node) -> Fact:
 
 
 @shape("Squeeze")
-def squeeze_shape(node: Node) -> Fact:
+def squeeze_shape(node: Node) -> Inferred:
     source = node.inputs[0].shape
     if source is None:
         return _in_order(node, None)
