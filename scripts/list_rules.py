@@ -2,7 +2,7 @@
 
 import sys
 
-import graphfold.conversions.run  # noqa: F401 (registers the rules and passes)
+import graphfold.conversions.inference  # noqa: F401 (registers the rules and passes)
 from graphfold.ops.purity import PURE_OPS
 from graphfold.ops.registry import KERNELS, import_all
 from graphfold.rewrite.registry import PASSES, RULES, summary_of

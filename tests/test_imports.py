@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import graphfold
-from graphfold.ops.registry import ON_DEMAND
+from graphfold.ops.registry import ON_DEMAND, WHEN_MISSED
 
 PACKAGE = Path(graphfold.__file__).parent
 EXAMPLE = Path(__file__).parents[1] / "examples" / "digits.pb"
@@ -35,6 +35,13 @@ LAYERS = [
 EDITS = {"set_input", "set_inputs", "become", "become_constant", "add_with", "add_constant"}
 EDITS |= {"add_control_input", "remove_control_input", "set_control_inputs", "redirect", "prune"}
 FIELDS_OF_NODES = {"op", "attrs", "inputs", "device", "control_inputs"}
+# What checks, reports, targets, variables and other formats need, and a plain run does not.
+NOT_PLAIN = (
+    *("check.child", "check.checker", "rewrite.watchers", "ir.printer", "ir.verify"),
+    *("report.details", "report.fates", "report.page", "report.timing", "inspection.model"),
+    *("formats.metagraph", "formats.saved_model", "formats.checkpoint", "formats.tfjs"),
+    *("variables", "conversions.tfjs", "graph_transforms", "targets.unreadable"),
+)
 HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names}
 
 
@@ -112,13 +119,29 @@ def python(program):
     return done.stdout
 
 
-def test_optimizing_a_binary_graph_imports_nothing_heavy(tmp_path):
+def test_optimizing_a_binary_graph_imports_only_what_it_needs(tmp_path, monkeypatch):
+    monkeypatch.delenv("GRAPHFOLD_VERIFY", raising=False)
     arguments = ["optimize", str(EXAMPLE), str(tmp_path / "out.pb")]
-    program = f"import sys, graphfold.cli; graphfold.cli.main({arguments}); print(*sys.modules)"
-    loaded = set(python(program).split())
+    run = f"assert graphfold.cli.main({arguments}) == 0"
+    loaded = set(python(f"import sys, graphfold.cli; {run}; print(*sys.modules)").split())
     assert "numpy" in loaded
     assert not loaded & {"tensorflow", "google.protobuf", "ml_dtypes", "jinja2", "cramjam"}
+    assert not loaded & {"numpy.typing", "pathlib", "shutil", "subprocess", "tempfile"}
     assert not loaded & set(ON_DEMAND.values())
+    assert loaded & set(WHEN_MISSED) == set(WHEN_MISSED[:3])  # It has comparisons and noise.
+    assert not [name for name in loaded if name.removeprefix("graphfold.").startswith(NOT_PLAIN)]
+
+
+def test_a_rare_op_is_found_without_being_listed():
+    program = """
+from graphfold.ops.effects import Effect, effect_of_op
+from graphfold.ops.registry import KERNELS, SHAPES, elementwise_kernel, shape_function_of
+assert not {"Cast", "ResizeBilinear", "StringJoin"} & {*KERNELS, *SHAPES}
+assert elementwise_kernel("Cast")
+assert shape_function_of("ResizeBilinear") and "ResizeBilinear" not in KERNELS
+assert effect_of_op("StringJoin") is Effect.PURE
+"""
+    python(program)
 
 
 @pytest.mark.parametrize("first", [0, 1])

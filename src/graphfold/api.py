@@ -20,7 +20,6 @@ from graphfold.passes.pipeline import computing
 from graphfold.report.data import Report, summarize
 from graphfold.report.outcome import Outcome
 from graphfold.rewrite.journal import Journal
-from graphfold.rewrite.watchers import Tracer
 
 if TYPE_CHECKING:
     from graphfold.check.child import Child
@@ -249,6 +248,8 @@ class _Job:
         journal = Journal()
         journal.on_progress = self._say
         if self._trace:
+            from graphfold.rewrite.watchers import Tracer
+
             journal.watchers.append(Tracer(self._trace))
         return self._convert(options, journal)
 

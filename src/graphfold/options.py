@@ -6,7 +6,7 @@ A field made by `_flag` is a flag of the commands and a keyword of `graphfold.op
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
-from typing import Any, NamedTuple
+from typing import Any
 
 from graphfold import flag_values as values
 from graphfold.flag_values import GivenShape
@@ -32,12 +32,15 @@ def parse_target(name: str, flag: str) -> str:
     return values.parse_choice(name, flag, "target", list(TARGETS))
 
 
-class Flag(NamedTuple):
-    usage: str  # As in the help: "--max-growth SIZE". A switch has no placeholder.
-    group: str
-    summary: str
-    parse: Callable[[Any, str], Any]
-    default: Any
+class Flag:
+    def __init__(
+        self, usage: str, group: str, summary: str, parse: Callable[[Any, str], Any], default: Any
+    ) -> None:
+        self.usage = usage  # As in the help: "--max-growth SIZE". A switch has no placeholder.
+        self.group = group
+        self.summary = summary
+        self.parse = parse
+        self.default = default
 
     @property
     def spelling(self) -> str:
@@ -72,11 +75,15 @@ def _flag(
     default: Any = False,
 ) -> Any:
     flag = Flag(usage, group, summary, parse, default)
-    return field(default_factory=lambda: default, metadata={"flag": flag})
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata={"flag": flag})
+    return field(default=default, metadata={"flag": flag})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Options:
+    """The flags, parsed, and what follows from the model."""
+
     outputs: tuple[str, ...] | None = _flag(
         "--outputs A,B:1",
         _IO,

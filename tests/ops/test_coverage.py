@@ -33,8 +33,10 @@ def test_every_op_is_a_standard_one():
 def test_the_lists_of_ops_on_demand_are_true():
     """In a fresh process, each module registers just the ops that are listed for it."""
     program = """
-import sys
-from graphfold.ops.registry import KERNELS, ON_DEMAND, SHAPES, import_all
+import importlib, sys
+from graphfold.ops.registry import KERNELS, ON_DEMAND, SHAPES, WHEN_MISSED, import_all
+for module in WHEN_MISSED:
+    importlib.import_module(module)
 assert not sys.modules.keys() & ON_DEMAND.values()
 shapes, kernels = set(SHAPES), set(KERNELS)
 import_all()

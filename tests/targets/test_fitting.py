@@ -11,6 +11,7 @@ from oracle import assert_same, op_counts, run, v1
 from samples import graph_of
 
 import graphfold
+import graphfold.conversions.inference
 from graphfold.rewrite.registry import PASSES, RULES
 from graphfold.targets import TARGETS
 

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import importlib
 import io
+import os
 from collections.abc import Sequence
 
 from graphfold import __version__
@@ -22,17 +23,7 @@ BAD_INPUT, MISMATCH = 1, 3  # argparse exits with 2.
 
 def main(arguments: Sequence[str]) -> int:
     """Run a command, and return its exit status."""
-    parser = argparse.ArgumentParser(
-        "graphfold", description="Optimize TensorFlow models without TensorFlow."
-    )
-    parser.add_argument("--version", action="version", version=f"graphfold {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        if name in arguments[:1]:  # The other commands need not be imported.
-            module = importlib.import_module(f"graphfold.cli.{name}")
-            module.add_arguments(command)
-            command.set_defaults(run=module.run)
+    parser = _parser(arguments[0] if arguments else "")
     try:
         parsed = _parse(parser, arguments)
         status: int = parsed.run(parsed)
@@ -43,6 +34,44 @@ def main(arguments: Sequence[str]) -> int:
     except MemoryError:
         return _fail("out of memory. Free some, or lower --max-growth and --max-const-size.")
     return status
+
+
+def _parser(first_word: str) -> argparse.ArgumentParser:
+    """Once a command is named, the others need be neither imported nor listed."""
+    parser = argparse.ArgumentParser(
+        "graphfold",
+        description="Optimize TensorFlow models without TensorFlow.",
+        formatter_class=_Formatter,
+    )
+    parser.add_argument("--version", action="version", version=f"graphfold {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND", prog="graphfold")
+    for name in [first_word] if first_word in COMMANDS else COMMANDS:
+        summary = COMMANDS[name]
+        command = commands.add_parser(
+            name, help=summary, description=summary, allow_abbrev=False, formatter_class=_Formatter
+        )
+        if name == first_word:
+            module = importlib.import_module(f"graphfold.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+class _Formatter(argparse.HelpFormatter):
+    """argparse makes one for each flag, and would import all of `shutil` to learn the width."""
+
+    def __init__(self, prog: str) -> None:
+        super().__init__(prog, width=_columns() - 2)
+
+
+def _columns() -> int:
+    with contextlib.suppress(KeyError, ValueError):
+        if (columns := int(os.environ["COLUMNS"])) > 0:
+            return columns
+    try:
+        return os.get_terminal_size(1).columns or 80
+    except OSError:
+        return 80
 
 
 def _parse(parser: argparse.ArgumentParser, arguments: Sequence[str]) -> argparse.Namespace:

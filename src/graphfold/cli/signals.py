@@ -14,8 +14,8 @@ _callbacks: list[Any] = []  # C holds no reference to them.
 
 def install() -> None:
     for number in signal.Signals:
-        is_ignored = signal.getsignal(number) == signal.SIG_IGN  # As under nohup.
-        if number.name in _INTERRUPTS and not is_ignored:
+        # One that is ignored, as under nohup, stays so.
+        if number.name in _INTERRUPTS and signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, _interrupt)
     if os.name == "posix":
         _catch_bus_errors()

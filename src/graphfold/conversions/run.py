@@ -1,14 +1,12 @@
 """What every conversion starts from and ends with."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
-import graphfold.passes.sink
-import graphfold.variables.state
-import graphfold.variables.updates  # noqa: F401 (these three have the passes that only freezing runs)
 from graphfold.errors import GraphfoldError
 from graphfold.formats import writer
 from graphfold.formats.census import count_ops
@@ -26,7 +24,6 @@ from graphfold.rewrite.context import Context, FallbackKernel
 from graphfold.rewrite.journal import Journal
 from graphfold.rewrite.loops import find_invariant_shapes
 from graphfold.rewrite.registry import check_rule_names
-from graphfold.rewrite.watchers import Verifier
 
 if TYPE_CHECKING:
     from graphfold.conversions.work import Work
@@ -43,7 +40,10 @@ class Run:
         journal: Journal | None = None,
         fallback_kernel: FallbackKernel | None = None,
     ) -> None:
-        check_rule_names(options.skip)
+        if options.skip:
+            import graphfold.conversions.inference  # noqa: F401 (has the passes that only freezing runs)
+
+            check_rule_names(options.skip)
         if source.kind == GRAPH_DEF and (options.signatures or options.tags is not None):
             flag = "--signature" if options.signatures else "--tags"
             raise GraphfoldError(f"{flag}: {source.label} is a GraphDef, which has none. Drop it.")
@@ -73,7 +73,10 @@ class Run:
         check_exclusions(programs, self.options, self.journal)
         for program in programs:
             self.ops_before += count_ops(program)
-            Verifier.attach(self.journal, program)
+            if os.environ.get("GRAPHFOLD_VERIFY") == "1":
+                from graphfold.rewrite.watchers import Verifier
+
+                Verifier.attach(self.journal, program)
             seal_inspected_functions(program)
 
     def optimize(self, program: Program, data: Buffer | None = None) -> None:

@@ -6,7 +6,6 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from graphfold.errors import GraphfoldError
 from graphfold.formats import wire
@@ -16,12 +15,13 @@ from graphfold.formats.wire import Piece
 SMALLEST_MAPPED = 8 << 20
 
 
-class Content(NamedTuple):
+class Content:
     """A file that is produced as it is written."""
 
-    size: int
-    pieces: Callable[[], Iterable[Piece]]
-    origin: str = ""  # The real path of the file that it copies, if it is a copy.
+    def __init__(self, size: int, pieces: Callable[[], Iterable[Piece]], origin: str = "") -> None:
+        self.size = size
+        self.pieces = pieces
+        self.origin = origin  # The real path of the file that it copies, if it is a copy.
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ _CONTROL_BYTES = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 # Protobuf takes a hundred bytes of memory for each escape in a string, so it gets long strings in
 # pieces, which it joins again. A piece ends only before a backslash, and so never within an escape.
 _LONG_LINE = 1 << 14
-_COMMENT_OR_STRING = re.compile(r"""#.*|"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?""")
-_PIECE = re.compile(r"(?:\\.[^\\]*+){1024}(?=\\)|(?:\\.?[^\\]*+)++|[^\\]++")
+_COMMENT_OR_STRING = r"""#.*|"(?:[^"\\]++|\\.)*+"?|'(?:[^'\\]++|\\.)*+'?"""
+_PIECE = r"(?:\\.[^\\]*+){1024}(?=\\)|(?:\\.?[^\\]*+)++|[^\\]++"
 
 
 def looks_like_text(data: Buffer) -> bool:
@@ -46,14 +46,14 @@ def to_binary(data: Buffer, message_name: str) -> bytes:
 
 
 def _with_short_strings(line: str) -> str:
-    return line if len(line) < _LONG_LINE else _COMMENT_OR_STRING.sub(_in_pieces, line)
+    return line if len(line) < _LONG_LINE else re.sub(_COMMENT_OR_STRING, _in_pieces, line)
 
 
 def _in_pieces(match: re.Match[str]) -> str:
     token, quote = match[0], match[0][0]
     if quote == "#" or len(token) < _LONG_LINE:
         return token
-    return f"{quote} {quote}".join(_PIECE.findall(token))
+    return f"{quote} {quote}".join(re.findall(_PIECE, token))
 
 
 def from_binary(data: bytes, message_name: str) -> bytes:

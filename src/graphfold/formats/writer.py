@@ -7,7 +7,6 @@ A folder that exists is never moved, so it keeps its identity and all else that 
 
 import contextlib
 import os
-import shutil
 import stat
 from collections.abc import Callable, Sequence
 
@@ -245,12 +244,23 @@ def _inherit_access(path: str, old_path: str, old: os.stat_result) -> None:
             os.chown(path, -1, old.st_gid)
         except OSError:
             mode &= ~stat.S_IRWXG  # They were meant for another group.
-    shutil.copystat(old_path, path)
+    if _may_have_access_list(old_path):
+        import shutil  # Slow to import, and most runs do without it.
+
+        shutil.copystat(old_path, path)
     os.chmod(path, mode)
     os.utime(path)
     if new.st_uid != old.st_uid:
         with contextlib.suppress(OSError):  # Only root may give a file away.
             os.chown(path, old.st_uid, -1)
+
+
+def _may_have_access_list(path: str) -> bool:
+    """Linux keeps one among a file's extended attributes."""
+    try:
+        return not hasattr(os, "listxattr") or bool(os.listxattr(path))
+    except OSError:
+        return True
 
 
 def _exists(path: str) -> bool:
@@ -260,6 +270,8 @@ def _exists(path: str) -> bool:
 def _delete(path: str) -> None:
     """One of our hidden names. If it will not go, that is no reason to fail."""
     if os.path.isdir(path) and not os.path.islink(path):
+        import shutil
+
         shutil.rmtree(path, ignore_errors=True)
     else:
         with contextlib.suppress(OSError):

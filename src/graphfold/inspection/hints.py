@@ -4,14 +4,17 @@ import os
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from graphfold.formats.node_reader import split_port
 from graphfold.formats.sources import META_GRAPH, SAVED_MODEL, Source
 from graphfold.inspection.branches import choosers
-from graphfold.inspection.model import Model
 from graphfold.interface.input_shapes import spell_shape
 from graphfold.ir import dims
 from graphfold.ir.graph import PLACEHOLDERS, Node, Value, ancestors
+
+if TYPE_CHECKING:
+    from graphfold.inspection.model import Model
 
 MEASURES = frozenset({"Shape", "ShapeN", "Size", "Rank"})
 _MASKS = ("Add", "AddV2", "GreaterEqual")
@@ -20,7 +23,7 @@ _LONGEST_LIST = 120  # In characters.
 
 
 def find_hints(
-    model: Model, inputs: list[Value], outputs: list[Node], unread: list[Node]
+    model: "Model", inputs: list[Value], outputs: list[Node], unread: list[Node]
 ) -> list[str]:
     """`inputs` and `outputs` are the likely ones, which signatures overrule."""
     from graphfold.variables.handles import read_only_variables
@@ -82,7 +85,7 @@ def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
-def _mode_hints(name: str, value: Value, model: Model) -> Iterator[str]:
+def _mode_hints(name: str, value: Value, model: "Model") -> Iterator[str]:
     def advice(setting: str) -> str:
         return f"try `{input_flags('--set', {name: setting}, model.has_objects)}`."
 

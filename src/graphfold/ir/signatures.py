@@ -1,5 +1,6 @@
 """The inputs, outputs and attributes of TensorFlow's standard ops."""
 
+import bisect
 import functools
 import json
 import os
@@ -115,13 +116,14 @@ def _expand(arguments: Sequence[Argument], attrs: Mapping[str, Any]) -> list[Por
 
 
 @functools.cache
-def _table() -> dict[str, str]:
-    with open(os.path.join(os.path.dirname(__file__), "signatures.tsv"), encoding="ascii") as file:
-        return dict(line.split("\t") for line in file)
+def _lines() -> list[bytes]:
+    """Each has an op's name, a tab, and JSON. They are sorted."""
+    with open(os.path.join(os.path.dirname(__file__), "signatures.tsv"), "rb") as file:
+        return file.read().split(b"\n")[:-1]
 
 
 def standard_ops() -> list[str]:
-    return list(_table())
+    return [line.partition(b"\t")[0].decode() for line in _lines()]
 
 
 def _default(kind: str, value: Any) -> Any:
@@ -144,10 +146,11 @@ def _default(kind: str, value: Any) -> Any:
 @functools.lru_cache(maxsize=4096)
 def signature_of(op: str) -> Signature | None:
     """The signature of a standard op; None for any other."""
-    line = _table().get(op)
-    if line is None:
+    lines, wanted = _lines(), op.encode(errors="replace")
+    name, _, entry = lines[bisect.bisect(lines, wanted, hi=len(lines) - 1)].partition(b"\t")
+    if name != wanted:
         return None
-    inputs, outputs, attrs, is_stateful = json.loads(line)
+    inputs, outputs, attrs, is_stateful = json.loads(entry.decode())
     return Signature(
         [Argument(*argument) for argument in inputs],
         [Argument(*argument) for argument in outputs],

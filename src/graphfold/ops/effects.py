@@ -21,7 +21,7 @@ from graphfold.ir.graph import (
 from graphfold.ir.program import FUNCTION_ENDS, Function, Program
 from graphfold.ir.signatures import signature_of
 from graphfold.ops.purity import PURE_OPS
-from graphfold.ops.registry import KERNELS
+from graphfold.ops.registry import kernel_of
 
 
 class Effect(IntEnum):
@@ -76,7 +76,7 @@ def effect_of_op(op: str) -> Effect:
     if signature.is_stateful:
         is_random = op.startswith(_RANDOM) and not op.endswith(("Queue", "QueueV2"))
         return Effect.DISTINCT if is_random else Effect.VISIBLE
-    if op in KERNELS or op in PURE_OPS:
+    if op in PURE_OPS or kernel_of(op):
         return Effect.PURE
     return Effect.DISTINCT if op.startswith(_SEEDED) or "Dataset" in op else Effect.VISIBLE
 

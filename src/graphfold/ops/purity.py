@@ -1,6 +1,6 @@
 """The ops whose outputs follow from their inputs and attributes alone.
 
-An op whose kernel is always imported need not be listed; one whose kernel comes on demand must be.
+An op with a kernel need not be listed, unless that kernel comes on demand.
 
 TensorFlow's "stateful" flag cannot tell: it leaves out `ReadFile`, `Batch`, which waits for other
 requests, and `TensorSummary`, which writes its node's name into its result. So each op here was

@@ -1,12 +1,14 @@
 """Where each op's shape function and kernel are registered."""
 
+import functools
 import importlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.dtypes import Array
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import PLACEHOLDERS, Node
+from graphfold.ir.signatures import signature_of
 from graphfold.ir.tensor import Tensor
 
 
@@ -59,6 +61,9 @@ SHAPES: dict[str, ShapeFunction] = {}
 KERNELS: dict[str, Kernel] = {}
 # The module to import for an op that those two lack.
 ON_DEMAND: dict[str, str] = {}
+# The modules to search for any other such op, in this order.
+WHEN_MISSED: list[str] = []
+_IN_NO_MODULE = PLACEHOLDERS | {"NoOp"}  # Nearly every graph has these, so they start no search.
 
 _Shape = TypeVar("_Shape", bound=ShapeFunction)
 _Compute = TypeVar("_Compute", bound=Callable[..., Any])
@@ -112,19 +117,47 @@ def on_demand(module: str, ops: str) -> None:
         ON_DEMAND[op] = module
 
 
+def when_missed(modules: str) -> None:
+    """Name modules in `ops`, as a list of words, that many runs need not import.
+
+    They are imported one by one until an op that is missed turns up, so no list names their ops.
+    """
+    WHEN_MISSED.extend(f"graphfold.ops.{module}" for module in modules.split())
+
+
 def shape_function_of(op: str) -> ShapeFunction | None:
-    if op in ON_DEMAND and op not in SHAPES:
-        importlib.import_module(ON_DEMAND[op])
+    if op not in SHAPES:
+        _search(op, for_kernel=False)
     return SHAPES.get(op)
 
 
 def kernel_of(op: str) -> Kernel | None:
-    if op in ON_DEMAND and op not in KERNELS:
-        importlib.import_module(ON_DEMAND[op])
+    if op not in KERNELS:
+        _search(op, for_kernel=True)
     return KERNELS.get(op)
+
+
+def elementwise_kernel(op: str) -> Kernel | None:
+    """This imports no kernel that has its shape function elsewhere: see `on_demand`."""
+    if op not in SHAPES:
+        _search(op, for_kernel=False)
+    found = KERNELS.get(op)
+    return found if found is not None and found.elementwise else None
+
+
+@functools.lru_cache(maxsize=4096)
+def _search(op: str, for_kernel: bool) -> None:
+    if op in _IN_NO_MODULE or signature_of(op) is None:
+        return
+    named = [ON_DEMAND[op]] if op in ON_DEMAND else []
+    # A module on demand is large, and may hold only the kernel.
+    for module in named + WHEN_MISSED if for_kernel else WHEN_MISSED + named:
+        importlib.import_module(module)
+        if op in (KERNELS if for_kernel else SHAPES):
+            return
 
 
 def import_all() -> None:
     """Complete `SHAPES` and `KERNELS`, for what lists them."""
-    for module in ON_DEMAND.values():
+    for module in [*WHEN_MISSED, *ON_DEMAND.values()]:
         importlib.import_module(module)

@@ -1,7 +1,7 @@
 """Which nodes TensorFlow runs without error, whatever values their inputs have."""
 
 from graphfold.ir.graph import Node
-from graphfold.ops.registry import KERNELS
+from graphfold.ops.registry import elementwise_kernel
 
 _BROADCASTING = frozenset(
     {"Add", "AddV2", "Sub", "Mul", "RealDiv", "Pow", "Maximum", "Minimum", "SquaredDifference"}
@@ -16,7 +16,7 @@ def cannot_fail(node: Node) -> bool:
     if not (node.inputs[0].dtype.is_float and node.output.dtype.is_float):
         return False
     if len(node.inputs) == 1:
-        return node.op in KERNELS and KERNELS[node.op].elementwise
+        return elementwise_kernel(node.op) is not None
     first, second = node.inputs[0].shape, node.inputs[1].shape
     if node.op in _BROADCASTING and () in (first, second):
         return True

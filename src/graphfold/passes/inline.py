@@ -15,9 +15,8 @@ from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Inlined
 from graphfold.rewrite.registry import named_pass
 
-_LOCAL_DEVICE = re.compile(
-    r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?(?:/(?:device:)?(?P<type>CPU|GPU)(?::[0*])?)?",
-    re.IGNORECASE,
+_LOCAL_DEVICE = (
+    r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?(?:/(?:device:)?(?P<type>CPU|GPU)(?::[0*])?)?"
 )
 _NODE_BYTES = 80  # About what a node takes besides its names and tensors.
 # Each level of calls copies all those below it. So a function that has taken in this many levels
@@ -99,7 +98,7 @@ def _lifted_device(device: str) -> str | None:
     In a call TensorFlow falls back on another device, but outside it fails. Every machine has a
     first CPU, and a node that names no device goes to the first GPU if it can.
     """
-    local = _LOCAL_DEVICE.fullmatch(device)
+    local = re.fullmatch(_LOCAL_DEVICE, device, re.IGNORECASE)
     if local is None:
         return None
     return "" if (local["type"] or "").upper() == "GPU" else device

@@ -26,7 +26,6 @@ from graphfold.passes.tensor_lists import list_shapes
 from graphfold.passes.trim import unused_ends, unused_functions
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.driver import rewrite
-from graphfold.rewrite.watchers import Verifier
 
 Pass = Callable[[Graph, Context], bool]
 _MOST_ROUNDS = 200  # Far more than functions are nested deep.
@@ -76,7 +75,7 @@ FINISH: tuple[Pass, ...] = (unused_functions, name_outputs, converters.explicit_
 
 def run_passes(passes: Iterable[Pass], graph: Graph, context: Context) -> bool:
     """Run each pass once, unless it is skipped. Returns whether any of them changed anything."""
-    changed, verifier = False, Verifier.of(context.journal)
+    changed, verifier = False, context.journal.verifier
     for step in passes:
         context.journal.function = graph.name
         if context.options.runs(step.__name__) and step(graph, context):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from graphfold.inspection.hints import MEASURES, count_of, dropout_off, example_shape, names_flag
 from graphfold.ir.dims import Dim
@@ -16,10 +15,11 @@ _OPS_OF_DROPOUT = 6  # The noise, its shape, the mask, its cast and two products
 _PRICES = {"--math fast": ", if NaN and infinity never occur"}
 
 
-class Advice(NamedTuple):
-    flag: str
-    why: str
-    ops: int  # About how many it bears on, which serves only to rank it.
+class Advice:
+    def __init__(self, flag: str, why: str, ops: int) -> None:
+        self.flag = flag
+        self.why = why
+        self.ops = ops  # About how many it bears on, which serves only to rank it.
 
     @property
     def hint(self) -> str:

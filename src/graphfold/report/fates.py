@@ -12,7 +12,7 @@ from graphfold.inspection.model import Model
 from graphfold.ir.graph import DEAD, MERGES, PLACEHOLDERS, SWITCHES, VARIABLES, Node, Origin
 from graphfold.ir.program import FUNCTION_ENDS
 from graphfold.report.outcome import Outcome
-from graphfold.rewrite.journal import Became, Edit, Forwarded, Inlined, Removed
+from graphfold.rewrite.journal import Edit, Forwarded, Inlined, Removed
 from graphfold.variables.handles import READS
 
 MEANINGS = {
@@ -122,7 +122,7 @@ class Fates:
         if op != "Const" and any(map(_is_fold, edits)):
             detail = "became a constant, which then went into another node or an equal constant"
             return fate._replace(kind="folded", detail=detail)
-        if any(edit.outcome == Inlined() for edit in edits):
+        if any(isinstance(edit.outcome, Inlined) for edit in edits):
             return fate._replace(kind="inlined")
         if forwards:
             heir, port = self._follow(self._forwards[forwards[-1].subject])
@@ -133,7 +133,7 @@ class Fates:
             return fate._replace(kind="dropped", rules=[])
         if self._removed[origin].control_deps & DEAD:
             return fate._replace(kind="removed", detail="went with a branch that is never taken")
-        is_idle = any(edit.outcome in (Became("NoOp"), Removed()) for edit in edits)
+        is_idle = any(edit.makes("NoOp") or isinstance(edit.outcome, Removed) for edit in edits)
         if is_idle or (cause is not None and cause.rule in _TIDYING):
             return fate._replace(kind="removed")
         if cause is None:
@@ -158,7 +158,7 @@ class Fates:
 
 
 def _is_fold(edit: Edit) -> bool:
-    return edit.outcome == Became("Const") or (edit.rule in _FOLDING and edit.op != "Identity")
+    return edit.makes("Const") or (edit.rule in _FOLDING and edit.op != "Identity")
 
 
 def _rules(node: Node, survivor: Node | None, edits: list[Edit], cause: Edit | None) -> list[str]:

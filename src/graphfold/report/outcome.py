@@ -8,7 +8,6 @@ from graphfold.formats.node_reader import split_port
 from graphfold.formats.sources import META_GRAPH, SAVED_MODEL
 from graphfold.inspection.branches import conditionals
 from graphfold.inspection.hints import freezing_flag, input_flags
-from graphfold.inspection.outputs import likely_outputs
 from graphfold.ir.graph import VARIABLES, Node, ancestors
 from graphfold.rewrite.journal import Refused
 
@@ -73,8 +72,11 @@ class Outcome:
     @cached_property
     def meant_outputs(self) -> list[Node]:
         """Outputs that were only guessed include those that initialize, train and save."""
-        is_doubtful = self.result.io.guessed and len(self.outputs) > 1
-        return likely_outputs(self.program, self.outputs) if is_doubtful else self.outputs
+        if not self.result.io.guessed or len(self.outputs) < 2:
+            return self.outputs
+        from graphfold.inspection.outputs import likely_outputs
+
+        return likely_outputs(self.program, self.outputs)
 
     @cached_property
     def freezable(self) -> set[Node]:

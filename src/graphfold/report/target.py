@@ -1,13 +1,14 @@
 """What `--target` adds to a report: the ops that the consumer cannot read."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphfold.formats.sources import GRAPH_DEF, TFJS
-from graphfold.inspection.model import Model
 from graphfold.ir.program import Program
 from graphfold.passes.facts import analyze_all
 from graphfold.targets import TARGETS
-from graphfold.targets.unreadable import unreadable
+
+if TYPE_CHECKING:
+    from graphfold.inspection.model import Model
 
 _MOST_SENTENCES = 12
 _ONLY_FORMATS = {"opencv": (GRAPH_DEF, ".pb"), "tfjs": (TFJS, "model.json")}
@@ -26,6 +27,8 @@ def with_target(
     """The report's `hints`, `target` and `unreadable`."""
     if name is None or TARGETS[name].reads_every_op:
         return {"hints": hints, "target": name, "unreadable": []}
+    from graphfold.targets.unreadable import unreadable
+
     target = TARGETS[name]
     found = unreadable(program, target, outputs)
     found.sort(key=lambda entry: not entry.flag)  # A flag may remove the others too.
@@ -39,7 +42,9 @@ def with_target(
     }
 
 
-def inspect_for_target(model: Model, overview: dict[str, Any], name: str | None) -> dict[str, Any]:
+def inspect_for_target(
+    model: "Model", overview: dict[str, Any], name: str | None
+) -> dict[str, Any]:
     """The same for a model as it is on disk."""
     signed = [end.tensor for ends in model.signatures.values() for end in ends.outputs]
     if name is not None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from graphfold.formats.sources import META_GRAPH, SAVED_MODEL
 from graphfold.interface.input_shapes import spell_shape
 from graphfold.report.data import Report
-from graphfold.report.timing import timing_notes, timing_rows, timing_title
 
 _MOST_ENDS = 12
 _MOST_OPS = 10
@@ -117,6 +116,8 @@ def check_text(check: Report) -> str:
         lines += [f"and {len(rows) - _MOST_ENDS - 1:,} more"] * (len(rows) > _MOST_ENDS + 1)
     lines += ["", *map(printable, [*check["notes"], check["message"]])]
     if timing := check["timing"]:
+        from graphfold.report.timing import timing_notes, timing_rows, timing_title
+
         lines += ["", timing_title(timing), *[f"  {printable(feed)}" for feed in timing["feeds"]]]
         lines += ["", *table(timing_rows(timing)), "", *timing_notes(timing)]
     return "\n".join(lines)

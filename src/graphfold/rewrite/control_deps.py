@@ -27,7 +27,7 @@ from graphfold.ir.graph import (
     Value,
 )
 from graphfold.ops.effects import Effect, Effects, effect_of_op
-from graphfold.ops.registry import KERNELS
+from graphfold.ops.registry import elementwise_kernel
 
 # Beside DEAD, two bits have a fixed meaning.
 UNTRACKED = 2  # It depends on something that has no bit of its own, so nothing else implies it.
@@ -42,8 +42,7 @@ _ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they
 
 def copies(op: str) -> bool:
     """Whether an op's result is sure not to share its buffer with an input."""
-    kernel = KERNELS.get(op)
-    return op in _COPYING or (kernel is not None and kernel.elementwise and op not in _ALIASING)
+    return op in _COPYING or (elementwise_kernel(op) is not None and op not in _ALIASING)
 
 
 def implies(have: int, wanted: int) -> bool:

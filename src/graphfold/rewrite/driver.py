@@ -22,7 +22,6 @@ from graphfold.rewrite.control_edges import (
 from graphfold.rewrite.journal import Became, Removed
 from graphfold.rewrite.registry import Replacement, Rule
 from graphfold.rewrite.rewriter import Rewriter
-from graphfold.rewrite.watchers import Verifier
 from graphfold.rewrite.worklist import Worklist
 
 _EDITS_PER_NODE = 50  # Far more than any model takes: past it, rules are undoing each other.
@@ -181,8 +180,8 @@ class _Sweep:
         journal = self._journal
         journal.refuse(node, rule.name, refusal)
         if isinstance(refusal, Crash):
-            if verifier := Verifier.of(journal):
-                verifier.crashed(node, rule.name, refusal.reason)
+            if journal.verifier:
+                journal.verifier.crashed(node, rule.name, refusal.reason)
             journal.warn(
                 f"the rule {rule.name} failed on a {node.op} node, and left it as it was. "
                 "The result is right; --report lists the node among the refusals."

@@ -1,40 +1,44 @@
 """The record of what was done to which node, and of what was refused."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from graphfold.errors import Refusal
 from graphfold.ir.graph import Node
 from graphfold.ir.program import Program
 
+if TYPE_CHECKING:
+    from graphfold.rewrite.watchers import Verifier
 
-@dataclass(slots=True)
+
 class Became:
     """The node is still there, as this op."""
 
-    op: str
+    __slots__ = ("op",)
+
+    def __init__(self, op: str) -> None:
+        self.op = op
 
 
-@dataclass(slots=True)
 class Forwarded:
     """The node's readers now read this output of another node."""
 
-    node: str
-    port: int = 0
-    heir: Node | None = field(default=None, compare=False)  # That node, whose name may change.
+    __slots__ = ("heir", "node", "port")
+
+    def __init__(self, node: str, port: int = 0, heir: Node | None = None) -> None:
+        self.node = node
+        self.port = port
+        self.heir = heir  # That node, whose name may change.
 
     @property
     def tensor(self) -> str:
         return f"{self.node}:{self.port}"
 
 
-@dataclass(slots=True)
 class Removed:
     """It went, and nothing stands for it."""
 
 
-@dataclass(slots=True)
 class Inlined:
     """The call gave way to its function's body."""
 
@@ -63,14 +67,21 @@ class Edit:
         self.subject = subject  # The node itself. After inlining, several may have its name.
         self.removed = removed  # The slice of `Journal.removed` that went in this edit.
 
+    def makes(self, op: str) -> bool:
+        """Whether the node became this op."""
+        return isinstance(self.outcome, Became) and self.outcome.op == op
 
-class Refused(NamedTuple):
-    function: str
-    node: Node
-    op: str
-    rule: str
-    reason: str
-    remedy: str
+
+class Refused:
+    def __init__(
+        self, function: str, node: Node, op: str, rule: str, reason: str, remedy: str
+    ) -> None:
+        self.function = function
+        self.node = node
+        self.op = op
+        self.rule = rule
+        self.reason = reason
+        self.remedy = remedy
 
 
 class Watcher(Protocol):
@@ -96,6 +107,7 @@ class Journal:
         self.removed: list[Node] = []  # Of the followed program, in the order that they went.
         self.function = ""  # The one being rewritten.
         self.watchers: list[Watcher] = []
+        self.verifier: Verifier | None = None  # One of the watchers.
         self.on_progress: Callable[[str], None] | None = None
         self._refused: dict[tuple[Node, str], Refused] = {}
         self._begun: tuple[Node, str, str, str, int]

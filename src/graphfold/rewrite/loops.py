@@ -1,7 +1,6 @@
 """What holds in every iteration of a TensorFlow 1 loop."""
 
 from collections.abc import Hashable
-from typing import NamedTuple
 
 from graphfold.ir.graph import BACK_EDGES, DEAD, Graph, Node, redirect
 from graphfold.ops.inference import infer_stale
@@ -64,11 +63,12 @@ def merge_loop_counters(graph: Graph, context: Context) -> bool:
     return changed
 
 
-class _Counter(NamedTuple):
-    merge: Node
-    key: Hashable  # What fixes its values.
-    own_deps: int  # The `control_deps` that it has in the loop's body.
-    update_deps: int
+class _Counter:
+    def __init__(self, merge: Node, key: Hashable, own_deps: int, update_deps: int) -> None:
+        self.merge = merge
+        self.key = key  # What fixes its values.
+        self.own_deps = own_deps  # The `control_deps` that it has in the loop's body.
+        self.update_deps = update_deps
 
     def is_gated_like(self, other: "_Counter") -> bool:
         """Neither may be updated after a side effect, or under a gate, that the other is not."""

@@ -61,8 +61,10 @@ Replacement = Operand | Sequence[Operand | None] | Mapping[Value, Operand] | Non
 FIRST, MAIN, LAST, LATE = range(4)
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Rule:
+    """What `rule` registers."""
+
     name: str
     ops: tuple[str, ...]  # Empty for any op.
     # Takes the node, and the `Context` if it has a second parameter.

@@ -1,6 +1,5 @@
 """What may look on as edits are made: `--trace`, and the verifier of the tests."""
 
-import os
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, NoReturn
 
@@ -87,17 +86,11 @@ class Verifier:
 
     @staticmethod
     def attach(journal: Journal, program: Program) -> None:
-        """Verify the edits of a program that has just been read, if the environment asks for it."""
-        if os.environ.get("GRAPHFOLD_VERIFY") != "1":
-            return
-        verifier = Verifier.of(journal)
-        if verifier is None:
-            journal.watchers.append(verifier := Verifier())
-        verifier._excuse(program)
-
-    @staticmethod
-    def of(journal: Journal) -> "Verifier | None":
-        return next((w for w in journal.watchers if isinstance(w, Verifier)), None)
+        """Verify the edits of a program that has just been read."""
+        if journal.verifier is None:
+            journal.verifier = Verifier()
+            journal.watchers.append(journal.verifier)
+        journal.verifier._excuse(program)
 
     def _excuse(self, program: Program) -> None:
         try:

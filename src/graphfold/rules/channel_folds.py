@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from graphfold.ir.dtypes import Array
@@ -29,14 +27,22 @@ _RESHAPES = ("Reshape", "Squeeze", "ExpandDims")
 _DEEPEST = 3
 
 
-class _Joined(NamedTuple):
+class _Joined:
     """A concatenation of layers, or of further such, of which nothing else is read."""
 
-    node: Node
-    parts: list[Layer | _Joined]
-    joins_channels: bool
-    channels_last: bool
-    channels: int
+    def __init__(
+        self,
+        node: Node,
+        parts: list[Layer | _Joined],
+        joins_channels: bool,
+        channels_last: bool,
+        channels: int,
+    ) -> None:
+        self.node = node
+        self.parts = parts
+        self.joins_channels = joins_channels
+        self.channels_last = channels_last
+        self.channels = channels
 
 
 def _joined_behind(value: Value, depth: int = _DEEPEST) -> _Joined | None:

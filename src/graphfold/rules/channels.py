@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from graphfold.ir.dtypes import Array
@@ -22,16 +20,17 @@ _LONGEST_CHAIN = 4
 _MOST_CHANNELS = 1 << 20
 
 
-class Step(NamedTuple):
+class Step:
     """A node that gives `data * scale + shift`.
 
     Each is a float64 vector of one number, or of one for each channel.
     """
 
-    node: Node
-    data: Value
-    scale: Array | None
-    shift: Array | None
+    def __init__(self, node: Node, data: Value, scale: Array | None, shift: Array | None) -> None:
+        self.node = node
+        self.data = data
+        self.scale = scale
+        self.shift = shift
 
 
 def is_channels_last(node: Node) -> bool:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from graphfold.ir.dtypes import Array
@@ -17,11 +15,12 @@ _DEEPEST = 3
 _SUMS = (*ADDS, "Sub")
 
 
-class _Rest(NamedTuple):
+class _Rest:
     """An expression with its constants taken out."""
 
-    operand: Operand
-    negated: bool
+    def __init__(self, operand: Operand, negated: bool) -> None:
+        self.operand = operand
+        self.negated = negated
 
 
 def _constants(node: Node, ops: tuple[str, ...], depth: int = _DEEPEST) -> int:

@@ -31,10 +31,11 @@ class Axis(NamedTuple):
         return (self.size - 1) * self.dilation + 1
 
 
-class Linear(NamedTuple):
-    node: Node
-    tensor: Tensor
-    axes: list[Axis]  # A matrix product has none.
+class Linear:
+    def __init__(self, node: Node, tensor: Tensor, axes: list[Axis]) -> None:
+        self.node = node
+        self.tensor = tensor
+        self.axes = axes  # A matrix product has none.
 
     @property
     def kind(self) -> str:

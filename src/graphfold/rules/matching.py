@@ -6,7 +6,7 @@ from graphfold.ir import dims, dtypes
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.registry import KERNELS
+from graphfold.ops.registry import KERNELS, elementwise_kernel
 from graphfold.options import Math
 from graphfold.rewrite.context import Context
 
@@ -43,8 +43,7 @@ def unused_inputs(node: Node, inputs: Sequence[Value]) -> list[Value]:
 
 
 def is_elementwise(node: Node) -> bool:
-    kernel = KERNELS.get(node.op)
-    return kernel is not None and kernel.elementwise and not node.opaque and not node.invalid
+    return elementwise_kernel(node.op) is not None and not node.opaque and not node.invalid
 
 
 def check_placeless(node: Node, context: Context) -> None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,12 +24,13 @@ _LAYER_ENDS = ("Conv2D", "Conv3D", *PRODUCTS, *BIASES, "AddV2")
 _Place = tuple[slice, ...]  # Of one window in the weights of another.
 
 
-class _Pair(NamedTuple):
+class _Pair:
     """Two layers in a row that equal one, since one of them is pointwise."""
 
-    first: Linear
-    bias: Array | None  # Between them.
-    second: Linear
+    def __init__(self, first: Linear, bias: Array | None, second: Linear) -> None:
+        self.first = first
+        self.bias = bias  # Between them.
+        self.second = second
 
     @property
     def windowed(self) -> Linear:
@@ -82,15 +82,24 @@ def merge_layers_in_a_row(node: Node, context: Context) -> Replacement:
     return fused(layer, None, pair.shift(), product=product)
 
 
-class _Branch(NamedTuple):
+class _Branch:
     """A term of a sum that is linear in `source`, but for a bias."""
 
-    term: Value
-    source: Value
-    paddings: list[tuple[int, int]]
-    layer: Layer
-    linear: Linear  # The one that reads the source.
-    pair: _Pair | None  # For a low-rank branch.
+    def __init__(
+        self,
+        term: Value,
+        source: Value,
+        paddings: list[tuple[int, int]],
+        layer: Layer,
+        linear: Linear,
+        pair: _Pair | None,
+    ) -> None:
+        self.term = term
+        self.source = source
+        self.paddings = paddings
+        self.layer = layer
+        self.linear = linear  # The one that reads the source.
+        self.pair = pair  # For a low-rank branch.
 
 
 def _branch(term: Value) -> _Branch | None:

@@ -21,7 +21,7 @@ from graphfold.rules.remapper import fused_bias_works
 # With fewer weights, the reshapes around a product cost more than it gains.
 _LEAST_WEIGHTS = 1 << 14
 # The labels are those of the rows, the features that are summed over, and the new features.
-_DENSE_EQUATION = re.compile(r"((?:\.\.\.)?\w*?)(\w+),\2(\w+)->\1\3")
+_DENSE_EQUATION = r"((?:\.\.\.)?\w*?)(\w+),\2(\w+)->\1\3"
 
 
 @rule("BatchMatMulV2", math=Math.DEFAULT)
@@ -44,7 +44,7 @@ def batch_of_rows(node: Node) -> Replacement:
 def einsum_as_matmul(node: Node) -> Replacement:
     """An `Einsum` that is a large dense layer becomes a `MatMul` between reshapes."""
     equation = node.attr("equation").decode(errors="replace")
-    match = _DENSE_EQUATION.fullmatch(equation)
+    match = re.fullmatch(_DENSE_EQUATION, equation)
     if match is None or not node.output.dtype.is_float:
         return None
     labels = "".join(match.groups()).replace(".", "")

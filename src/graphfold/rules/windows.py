@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from graphfold.ir.dims import Shape
 from graphfold.ir.graph import Node, Value
@@ -12,12 +11,20 @@ from graphfold.rewrite.registry import New
 from graphfold.rules.matching import MOST_AXES, single_use
 
 
-class Window(NamedTuple):
-    node: Node
-    data: Value
-    shape: Shape  # Of `data`.
-    pairs: list[tuple[int, int]]  # For each axis: before and after, or begin and size.
-    whole: tuple[int, int]  # The pair that leaves an axis as it is.
+class Window:
+    def __init__(
+        self,
+        node: Node,
+        data: Value,
+        shape: Shape,
+        pairs: list[tuple[int, int]],
+        whole: tuple[int, int],
+    ) -> None:
+        self.node = node
+        self.data = data
+        self.shape = shape  # Of `data`.
+        self.pairs = pairs  # For each axis: before and after, or begin and size.
+        self.whole = whole  # The pair that leaves an axis as it is.
 
     @staticmethod
     def behind(value: Value) -> Window | None:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cached_property
 
 from graphfold.ir.graph import Node
@@ -11,7 +10,6 @@ from graphfold.ir.graph import Node
 Limit = Callable[[Node], str]
 
 
-@dataclass(frozen=True)
 class Target:
     """A program that converts or runs the result.
 
@@ -19,16 +17,29 @@ class Target:
     `cannot_bear` runs for all others, and without a target.
     """
 
-    name: str  # As `--target` takes it.
-    title: str  # As messages name it.
-    adds: frozenset[str] = frozenset()
-    cannot_bear: frozenset[str] = frozenset()
-    limits: tuple[Limit, ...] = ()
-    fuses: Callable[[Node], bool] | None = None  # Finds a node that it reads as part of a group.
-    reads_every_op: bool = False
-    reads_variables: bool = True  # Of a SavedModel, if only by freezing them itself.
-    holds_state: bool = False  # It keeps what one run assigns to a variable for the next.
-    needs_dense_constants: bool = False
+    def __init__(
+        self,
+        name: str,
+        title: str,
+        adds: frozenset[str] = frozenset(),
+        cannot_bear: frozenset[str] = frozenset(),
+        limits: tuple[Limit, ...] = (),
+        fuses: Callable[[Node], bool] | None = None,
+        reads_every_op: bool = False,
+        reads_variables: bool = True,
+        holds_state: bool = False,
+        needs_dense_constants: bool = False,
+    ) -> None:
+        self.name = name  # As `--target` takes it.
+        self.title = title  # As messages name it.
+        self.adds = adds
+        self.cannot_bear = cannot_bear
+        self.limits = limits
+        self.fuses = fuses  # Finds a node that it reads as part of a group.
+        self.reads_every_op = reads_every_op
+        self.reads_variables = reads_variables  # Of a SavedModel, if only by freezing them itself.
+        self.holds_state = holds_state  # It keeps what one run assigns to a variable for the next.
+        self.needs_dense_constants = needs_dense_constants
 
     @cached_property
     def ops(self) -> frozenset[str]:

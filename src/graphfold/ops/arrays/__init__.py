@@ -1,33 +1,10 @@
 """Ops that move, select or create elements without computing with them."""
 
-from graphfold.ops.arrays import (
-    blocks,
-    copying,
-    creating,
-    gathering,
-    joining,
-    measuring,
-    padding,
-    reordering,
-    reshaping,
-    scattering,
-    slicing,
-)
+from graphfold.ops.arrays import copying, joining, measuring, padding, reshaping, slicing
 from graphfold.ops.registry import on_demand
 
-__all__ = [
-    "blocks",
-    "copying",
-    "creating",
-    "gathering",
-    "joining",
-    "measuring",
-    "padding",
-    "reordering",
-    "reshaping",
-    "scattering",
-    "slicing",
-]
+__all__ = ["copying", "joining", "measuring", "padding", "reshaping", "slicing"]
+
 
 on_demand(
     "graphfold.ops.arrays.diagonals",

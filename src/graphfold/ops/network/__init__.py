@@ -1,27 +1,10 @@
 """Layers, images, inputs and state. Few models need their kernels, so those come on demand."""
 
-from graphfold.ops.network import (
-    containers,
-    images,
-    layers,
-    quantized,
-    records,
-    sampling,
-    variables,
-    windows,
-)
+from graphfold.ops.network import layers, variables, windows
 from graphfold.ops.registry import on_demand
 
-__all__ = [
-    "containers",
-    "images",
-    "layers",
-    "quantized",
-    "records",
-    "sampling",
-    "variables",
-    "windows",
-]
+__all__ = ["layers", "variables", "windows"]
+
 
 on_demand(
     "graphfold.ops.network.boxes",

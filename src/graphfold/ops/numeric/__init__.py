@@ -1,31 +1,10 @@
 """Ops that compute: elementwise math, reductions, products, sorting, quantization, strings."""
 
-from graphfold.ops.numeric import (
-    arithmetic,
-    casts,
-    logic,
-    ordering,
-    products,
-    quantization,
-    reductions,
-    segments,
-    strings,
-    unary,
-)
+from graphfold.ops.numeric import arithmetic, products, reductions, unary
 from graphfold.ops.registry import on_demand
 
-__all__ = [
-    "arithmetic",
-    "casts",
-    "logic",
-    "ordering",
-    "products",
-    "quantization",
-    "reductions",
-    "segments",
-    "strings",
-    "unary",
-]
+__all__ = ["arithmetic", "products", "reductions", "unary"]
+
 
 on_demand(
     "graphfold.ops.numeric.counting",
