@@ -31,12 +31,17 @@ def test_every_op_is_a_standard_one():
 
 
 def test_the_lists_of_ops_on_demand_are_true():
-    """In a fresh process, each module registers just the ops that are listed for it."""
+    """In a fresh process, each module registers just the ops that are listed for it.
+
+    No elementwise kernel comes later than its shape function.
+    """
     program = """
 import importlib, sys
 from graphfold.ops.registry import KERNELS, ON_DEMAND, SHAPES, WHEN_MISSED, import_all
 for module in WHEN_MISSED:
+    only_shaped = SHAPES.keys() - KERNELS.keys()
     importlib.import_module(module)
+    assert not [op for op in only_shaped & KERNELS.keys() if KERNELS[op].elementwise]
 assert not sys.modules.keys() & ON_DEMAND.values()
 shapes, kernels = set(SHAPES), set(KERNELS)
 import_all()

@@ -61,7 +61,7 @@ class Source(NamedTuple):
             raise self.damaged(error) from None
         except GraphfoldError as error:
             raise GraphfoldError(f"in {self.label}, {error}") from None
-        if not program.graph.nodes:
+        if not program.graph.size:
             raise GraphfoldError(f"{self.label} holds no nodes. Export the model again.")
         return program
 

@@ -81,6 +81,10 @@ class Graph:
         """A snapshot of the nodes."""
         return self._alive().copy()
 
+    @property
+    def size(self) -> int:
+        return len(self._alive())
+
     def _alive(self) -> list[Node]:
         if self._lists_removed:
             self._nodes = [node for node in self._nodes if node.alive]

@@ -104,11 +104,10 @@ class Effects:
         functions = program.reachable_functions()
         bodies = {function: function.body.graph.nodes for function in functions}
         self._assigned: set[StateName] = set()
-        for nodes in (program.graph.nodes, *bodies.values()):
-            visible = {op for op in {n.op for n in nodes} if effect_of_op(op) is Effect.VISIBLE}
-            for node in nodes if visible else ():
-                if node.op in visible:
-                    self._note(node)
+        for graph in (program.graph, *(function.body.graph for function in functions)):
+            visible = {op for op in {n.op for n in graph} if effect_of_op(op) is Effect.VISIBLE}
+            for node in graph.nodes_of(visible) if visible else ():
+                self._note(node)
         if self.assigns_refs:
             variables = [node for node in program.graph if node.op in REF_VARIABLES]
             self._assigned = {state_name(node) for node in variables if _is_handed_on(node)}

@@ -67,8 +67,6 @@ def limit_work(steps: int = 0, *, products: int = 0, calls: int = 0) -> None:
 
 def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) -> list[Tensor]:
     """The node's outputs. No input is expanded, and no result is computed, past `most_bytes`."""
-    if kernel.elementwise and (arrays := _few_values(inputs)):
-        return _tensors(node, run(node, kernel, arrays))
     expanded = 0
     for tensor in inputs:
         if tensor.size > 1 and tensor.is_packed:
@@ -90,14 +88,16 @@ def evaluate(node: Node, kernel: Kernel, inputs: list[Tensor], most_bytes: int) 
     return _tensors(node, (_in_blocks if is_huge else run)(node, kernel, arrays))
 
 
-def _few_values(tensors: list[Tensor]) -> list[Array] | None:
-    """Their arrays, if they are so small that no elementwise op on them can meet a limit."""
+def evaluate_few(node: Node, kernel: Kernel, inputs: list[Tensor]) -> list[Tensor] | None:
+    """A shorter way for an elementwise op on a few numbers, which can meet no limit."""
+    if not kernel.elementwise:
+        return None
     arrays = []
-    for tensor in tensors:
-        if tensor.size > _FEW or (values := tensor.stored()).size < tensor.size:
+    for tensor in inputs:
+        if not 0 < tensor.size <= _FEW or (values := tensor.stored()).size < tensor.size:
             return None
         arrays.append(values)
-    return arrays
+    return _tensors(node, run(node, kernel, arrays))
 
 
 def _tensors(node: Node, arrays: list[Array]) -> list[Tensor]:

@@ -33,6 +33,7 @@ from graphfold.ops.registry import elementwise_kernel
 UNTRACKED = 2  # It depends on something that has no bit of its own, so nothing else implies it.
 IN_LOOP = 4
 _MOST_BITS = 4096  # Longer masks would make time and memory quadratic.
+_WORTH_A_SET = 8
 # Looking these up in their class would be much of the work for a node.
 _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
 _SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
@@ -240,7 +241,7 @@ class ControlDeps:
         for leaf in leaves:
             have |= leaf.control_deps
         sources: list[Value | Node] = []
-        read = leaves if len(leaves) < 8 else set(leaves)
+        read = leaves if len(leaves) < _WORTH_A_SET else set(leaves)
         for value in node.inputs:
             if value.control_deps and value not in read:
                 sources.append(value)

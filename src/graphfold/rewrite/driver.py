@@ -36,7 +36,7 @@ def rewrite(graph: Graph, context: Context, more_edge_rules: Sequence[EdgeRule] 
     edits, exact = context.journal.edits, context.options.math is Math.EXACT
     start, names = len(edits), context.rules.names
     edge_rules = [*(edit for edit in _EDGE_RULES if edit.__name__ in names), *more_edge_rules]
-    most_edits = start + _EDITS_PER_NODE * (len(graph.nodes) + 100)
+    most_edits = start + _EDITS_PER_NODE * (graph.size + 100)
     for count in itertools.count():
         before = len(edits)
         sweep = _Sweep(graph, context, edge_rules, most_edits)

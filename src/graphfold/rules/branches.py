@@ -21,10 +21,8 @@ _MOST_INPUTS = 32
 def decided_switch(node: Node) -> Replacement:
     """A `Switch` whose predicate is known forwards its live side; the dead side goes."""
     false, true = node.outputs
-    if not (false.control_deps | true.control_deps) & DEAD:
-        return None
-    data = node.inputs[0]
-    return [None if false.control_deps & DEAD else data, None if true.control_deps & DEAD else data]
+    data, dead = node.inputs[0], (false.control_deps & DEAD, true.control_deps & DEAD)
+    return [None if dead[0] else data, None if dead[1] else data] if any(dead) else None
 
 
 @rule(*MERGES)

@@ -9,7 +9,7 @@ from graphfold.ir import dims
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CONTROL_FLOW, STRUCTURED, Effect
-from graphfold.ops.evaluation import evaluate, rounds_differently
+from graphfold.ops.evaluation import evaluate, evaluate_few, rounds_differently
 from graphfold.ops.registry import kernel_of
 from graphfold.options import Math
 from graphfold.rewrite import traits
@@ -111,7 +111,8 @@ def _results(node: Node, inputs: list[Tensor], context: Context) -> list[Tensor]
     if options.math is _EXACT and rounds_differently(node, kernel):
         context.require(Math.DEFAULT, "NumPy may round it differently")
     try:
-        return evaluate(node, kernel, inputs, _most_bytes(inputs, context))
+        few = evaluate_few(node, kernel, inputs)
+        return few or evaluate(node, kernel, inputs, _most_bytes(inputs, context))
     except Unmatched as refusal:
         return _from_tensorflow(node, inputs, context, refusal)
 
@@ -129,12 +130,8 @@ def _from_tensorflow(
 
 
 def _most_bytes(inputs: list[Tensor], context: Context) -> int:
-    growth = context.budget.largest_growth
-    most = growth if growth > _WORKING_BYTES else _WORKING_BYTES
-    for tensor in inputs:
-        if tensor.size > 64 and not tensor.is_packed:
-            most += tensor.dense_bytes
-    return most
+    held = sum(tensor.dense_bytes for tensor in inputs if tensor.size > 64 and not tensor.is_packed)
+    return held + max(_WORKING_BYTES, context.budget.largest_growth)
 
 
 def _spilled(tensor: Tensor, context: Context) -> Tensor:

@@ -18,14 +18,13 @@ _COMMUTATIVE = frozenset({"AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "Lo
 _NEVER_MERGED = BACK_EDGES | EXITS | {"LoopCond", "Const", "Identity", "IdentityN", "RefMerge"}
 _NEVER_MERGED |= {"TensorListReserve"}  # tf2onnx needs one for each loop.
 _MOST_COMPARED = 8
-_DISTINCT = Effect.DISTINCT
 _PRESERVE = "_grappler_do_not_remove"
 
 
 @rule(stage=FIRST, only_if=traits.UNREAD)
 def unread_values(node: Node, context: Context) -> Replacement:
     """A node that is only waited for, and has no side effect, need not compute anything."""
-    if node.preserved or node.is_read() or context.effects.of(node) > _DISTINCT:
+    if node.preserved or node.is_read() or context.effects.of(node) > Effect.DISTINCT:
         return None
     is_structure = node.op in CONTROL_FLOW and node.op not in SWITCHES
     return None if is_structure and node.control_outputs else []
