@@ -12,7 +12,7 @@ from rules.comparer import (
     Unusable,
     compare_as_served,
     compare_plainly,
-    served_faults,
+    is_original_served,
 )
 from rules.notation import Case
 from shrinker import shrink
@@ -35,9 +35,16 @@ def _attempt(check, *arguments):
         return Broken(*map(str, failure.args))
 
 
+def _serve_results(comparison):
+    """Except where a function must run an effect behind a `Switch`: see docs/guarantees.md."""
+    for function in Case(comparison.source).graph_def.library.function:
+        if function.control_ret and any(node.op == "Switch" for node in function.node_def):
+            return
+    compare_as_served(comparison)
+
+
 def _serve_original(comparison):
-    case = Case(comparison.source)
-    served_faults(case, case.graph_def.SerializeToString(), comparison.expected)
+    return is_original_served(Case(comparison.source), comparison.expected)
 
 
 class Campaign:
@@ -75,7 +82,7 @@ class Campaign:
             if child is self._plain and skips_plain:
                 continue
             try:
-                failure = child.call(_attempt, compare_as_served, found)
+                failure = child.call(_attempt, _serve_results, found)
             except Aborted:
                 if self._is_served(found, child):
                     return self._blame_abort(source, levels, f"{kind}, an abort or a hang")
@@ -87,10 +94,9 @@ class Campaign:
 
     def _is_served(self, comparison, child):
         try:
-            child.call(_serve_original, comparison)
+            return child.call(_serve_original, comparison)
         except Aborted:
             return False
-        return True
 
     def _blame_abort(self, source, levels, way):
         if len(levels) == 1:

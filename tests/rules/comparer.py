@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 from rules import rounding
 from rules.notation import Case
-from rules.running import Session, trials
+from rules.running import Session, Trial, trials
 
 import graphfold
 import graphfold.conversions.run  # Registers the rules and the passes.
@@ -83,11 +83,23 @@ def compare_as_served(comparison):
         return  # Such a result is not for TensorFlow, as docs/targets.md says.
     for serialized, alike in comparison.distinct().items():
         faults = served_faults(case, serialized, comparison.expected)
-        if faults and not served_faults(
-            case, case.graph_def.SerializeToString(), comparison.expected
-        ):
+        if faults and is_original_served(case, comparison.expected):
             way, details = faults[min(faults)]
             raise Broken(f"in a default session, {way}", alike[0], details)
+
+
+def is_original_served(case, expected):
+    """Whether the original is right in a default session, whichever outputs are fetched.
+
+    A node that one of Grappler's passes fails on hides that pass's faults in all the others.
+    """
+    original = case.graph_def.SerializeToString()
+    if served_faults(case, original, expected):
+        return False
+    alone = [Trial(t.feeds, [one]) for t, _ in expected if len(t.fetches) > 1 for one in t.fetches]
+    with Session(original) as session:
+        expected = [(trial, session.outcome(case, trial)) for trial in alone]
+    return not served_faults(case, original, expected)
 
 
 def served_faults(case, serialized, expected):

@@ -3,6 +3,7 @@
 Each takes one node and says whether it changed anything.
 """
 
+import itertools
 import operator
 from collections.abc import Callable
 
@@ -19,9 +20,20 @@ MOST_MOVED_EDGES = 16
 # If that neighbour's other input waits for the op, the merged node waits for itself.
 MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddGrad"})
 # Grappler may replace each of these by a product and a sum, and then drops its control inputs.
-EXPANDED_BY_GRAPPLER = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
+BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
+CONCATS = frozenset({"Concat", "ConcatV2"})
 _IGNORING_DEAD_INPUTS = MERGES | {"ControlTrigger"}
 _DEPS = operator.attrgetter("control_deps")
+
+
+def takes_no_control_edges(node: Node) -> bool:
+    """Whether Grappler would drop the node's control inputs, or take them for data."""
+    if node.op not in CONCATS:
+        return node.op in BATCH_NORMS
+    # Where it joins constants that are side by side, it counts all inputs as parts.
+    parts = node.inputs[1:] if node.op == "Concat" else node.inputs[:-1]
+    has_run = any(a.op == b.op == "Const" for a, b in itertools.pairwise(parts))
+    return has_run and any(part.op != "Const" for part in parts)
 
 
 def ignores_dead_inputs(node: Node) -> bool:

@@ -20,9 +20,9 @@ from graphfold.rewrite.aliasing import with_variables_read_alike
 from graphfold.rewrite.building import Builder, attrs_of, contents
 from graphfold.rewrite.context import is_at_hand
 from graphfold.rewrite.control_edges import (
-    EXPANDED_BY_GRAPPLER,
     MOST_MOVED_EDGES,
     ignores_dead_inputs,
+    takes_no_control_edges,
 )
 from graphfold.rewrite.journal import Became, Forwarded, Outcome
 from graphfold.rewrite.registry import New, Operand, Replacement
@@ -262,7 +262,7 @@ def _can_take_edges(readers: list[Node], count: int) -> bool:
     """A Merge ignores a dead control edge, and a function's result cannot have one."""
     if count * len(readers) > MOST_MOVED_EDGES:
         return False
-    if any(reader.op in EXPANDED_BY_GRAPPLER for reader in readers):
+    if any(map(takes_no_control_edges, readers)):
         return False
     return not any(ignores_dead_inputs(reader) or reader.op == RESULT for reader in readers)
 

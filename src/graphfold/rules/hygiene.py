@@ -10,7 +10,7 @@ from graphfold.ir.tensor import SMALL
 from graphfold.ops.effects import CONTROL_FLOW, Effect
 from graphfold.rewrite import traits
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.control_edges import EXPANDED_BY_GRAPPLER
+from graphfold.rewrite.control_edges import takes_no_control_edges
 from graphfold.rewrite.registry import FIRST, LAST, LATE, New, Replacement, rule
 from graphfold.rules.matching import unused_inputs
 
@@ -71,7 +71,7 @@ def absorb_identity(node: Node, context: Context) -> Replacement:
         return None
     if context.effects.of(source) or _crosses_devices(value, node):
         return None
-    if source.op in EXPANDED_BY_GRAPPLER:
+    if takes_no_control_edges(source):
         return None
     return New.copy(source, *source.inputs)
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import FUSION_BARRIER, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.rewrite.control_edges import EXPANDED_BY_GRAPPLER
+from graphfold.rewrite.control_edges import BATCH_NORMS, CONCATS, takes_no_control_edges
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
 from graphfold.rules import numerics
 from graphfold.rules.branches import is_doubled_side
@@ -174,16 +174,30 @@ def _may_drop_last_axis(squeeze: Node) -> bool:
     return -1 in axes or (not axes and bool(shape) and shape is not None and shape[-1] == 1)
 
 
-@rule(*sorted(EXPANDED_BY_GRAPPLER), stage=LATE)
+@rule(*sorted(BATCH_NORMS), stage=LATE)
 def batch_norm_input_waits(node: Node) -> Replacement:
     """A batch norm's control edges move to its input, since Grappler would drop them."""
     if not node.control_inputs or node.attr("is_training"):
         return None
-    data = node.inputs[0]
-    if node.control_inputs.keys() <= data.node.control_inputs.keys():
+    return _with_waiting_input(node, 0)
+
+
+@rule(*sorted(CONCATS), stage=LATE)
+def concat_input_waits(node: Node) -> Replacement:
+    """A concatenation's control edges move to an input, where Grappler would take them for data."""
+    if not node.control_inputs or not takes_no_control_edges(node):
+        return None
+    computed = [index for index, value in enumerate(node.inputs) if value.op != "Const"]
+    return _with_waiting_input(node, computed[0])
+
+
+def _with_waiting_input(node: Node, index: int) -> Replacement:
+    if node.control_inputs.keys() <= node.inputs[index].node.control_inputs.keys():
         return None
     # A new op waits for all that the node did, which then leaves the node's own edges idle.
-    return New.copy(node, New("Identity", data), *node.inputs[1:])
+    inputs: list[Operand] = list(node.inputs)
+    inputs[index] = New("Identity", node.inputs[index])
+    return New.copy(node, *inputs)
 
 
 @rule(*_ENDS_OF_GROUPS, stage=LATE, is_guard=True)
