@@ -164,3 +164,31 @@ def test_recorded_shapes_go_unless_that_pass_is_skipped():
     for skip, stay in (((), False), ("recorded_shapes", True)):
         result = graphfold.optimize(recorded, skip=skip).graph
         assert ("_output_shapes" in result.node[-1].attr) == stay
+
+
+@pytest.mark.parametrize("deterministic", [False, True])
+def test_constants_of_one_length_keep_their_own_type_shape_and_device(deterministic):
+    arrays = [np.float32([1, 2]), np.float32([3, 4]), np.int32([3, 4]), np.float32([5, 6])]
+    arrays += [np.int32([[1, 2, 3]]), np.int32([[1], [2], [3]]), np.int32([[4, 5, 6]])]
+    graph_def = v1.GraphDef()
+    for index, array in enumerate(arrays * 2):
+        node = graph_def.node.add(name=f"c{index}", op="Const", device=f"/cpu:{index % 3 // 2}")
+        node.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(array))
+        node.attr["dtype"].type = node.attr["value"].tensor.dtype
+    program = graphdef.decode(graph_def.SerializeToString(deterministic=deterministic))
+    for node, array in zip(program.graph, arrays * 2, strict=True):
+        np.testing.assert_array_equal(node.attrs["value"].array(), array, strict=True)
+        assert node.output.dtype.numpy == array.dtype
+    assert v1.GraphDef.FromString(wire.join(graphdef.encode(program))) == graph_def
+
+
+def test_readers_are_in_the_files_order_though_an_input_comes_late():
+    graph_def = v1.GraphDef()
+    inputs = {"x": [], "a": ["x"], "b": ["x", "^a", "late"], "c": ["x", "^a"], "late": []}
+    for name, references in inputs.items():
+        graph_def.node.add(name=name, op="Custom", input=references)
+    nodes = graphdef.decode(graph_def.SerializeToString()).graph.by_name()
+    assert [reader.name for reader in nodes["x"].output.readers] == ["a", "b", "c"]
+    assert [waiter.name for waiter in nodes["a"].control_outputs] == ["b", "c"]
+    assert [value.node.name for value in nodes["b"].inputs] == ["x", "late"]
+    assert not nodes["x"].control_inputs and not nodes["late"].control_outputs

@@ -105,7 +105,7 @@ class _Search:
         return found, False
 
     def _first_wrong_edit(self, run: Run) -> Edit:
-        right, wrong = 0, len(run.journal.edits)
+        right, wrong = 0, run.journal.count
         while wrong - right > 1:
             self._say(f"mismatch: searching among {wrong - right:,} edits")
             middle = (right + wrong) // 2

@@ -17,7 +17,7 @@ _FUNCTION, _LISTED_FUNCTION = 10, 9
 
 def decode_entry(data: Buffer) -> tuple[str, Any]:
     """One entry of a map of attributes."""
-    if usual := _decode_usual_entry(data):
+    if usual := decode_usual_entry(data):
         return usual
     name, encoded = "", b""
     for tag, value, _ in wire.fields(data):
@@ -31,7 +31,7 @@ def decode_entry(data: Buffer) -> tuple[str, Any]:
     return name, Opaque(bytes(encoded)) if result is None else result
 
 
-def _decode_usual_entry(data: Buffer) -> tuple[str, Any] | None:
+def decode_usual_entry(data: Buffer) -> tuple[str, Any] | None:
     """Read a short name and a short tensor or string, which are what differs from node to node."""
     size = len(data)
     if not 6 <= size < 0x80 or data[0] != 1 << 3 | 2 or (name_end := 2 + data[1]) + 4 > size:

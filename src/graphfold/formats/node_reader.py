@@ -4,6 +4,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from graphfold.errors import GraphfoldError, did_you_mean
 from graphfold.formats import attributes, wire
 from graphfold.formats.tensors import BadTensor
@@ -11,7 +13,8 @@ from graphfold.formats.wire import COPIED_BYTES, WireError
 from graphfold.ir import dtypes
 from graphfold.ir.attrs import Attrs, Buffer
 from graphfold.ir.graph import Graph, Node, Value
-from graphfold.ir.signatures import MOST_PORTS, Port, Signature
+from graphfold.ir.signatures import MOST_PORTS, Port, Ports, Signature
+from graphfold.ir.tensor import Tensor
 
 _NAME, _OP, _INPUT, _DEVICE, _ATTR = (number << 3 | 2 for number in range(1, 6))
 
@@ -22,13 +25,56 @@ class _Kind:
     __slots__ = ("attrs", "device", "extra", "inputs", "op", "outputs", "signature")
 
     def __init__(
-        self, op: str, attrs: Attrs, device: str, extra: bytes, signature: Signature | None
+        self,
+        op: str,
+        attrs: Attrs,
+        device: str,
+        extra: bytes,
+        signature: Signature | None,
+        ports: Ports | None,
     ) -> None:
         self.op, self.attrs, self.device = op, attrs, device
         self.extra = extra
-        ports = signature.ports(attrs) if signature else None
         self.signature = signature if ports else None
         self.inputs, self.outputs = ports or ([], [])
+
+
+class _ConstantForm:
+    """The bytes of a short constant, with a gap for its numbers.
+
+    Constants of one type and shape differ only in that gap, so the rest is decoded just once.
+    """
+
+    def __init__(self, kind: _Kind, tensor: Tensor, encoded: bytes, entry: bytes) -> None:
+        self._kind, self._tensor = kind, tensor
+        start = encoded.index(entry)
+        end = start + len(entry)  # The numbers end the attribute.
+        self._entry, self._numbers = slice(start, end), slice(end - tensor.dense_bytes, end)
+        self._before, self._after = encoded[: self._numbers.start], encoded[end:]
+
+    @staticmethod
+    def of(kind: _Kind, encoded: bytes) -> "_ConstantForm | None":
+        entry = bytes(kind.attrs.encoded.get("value", b""))
+        _, tensor = attributes.decode_usual_entry(entry) or (None, None)
+        # Only a tensor that is decoded at once, as numbers, has the usual layout.
+        if type(tensor) is not Tensor or tensor.dtype is dtypes.STRING:
+            return None
+        is_unique = encoded.index(entry) == encoded.rindex(entry)
+        return _ConstantForm(kind, tensor, encoded, entry) if is_unique else None
+
+    def fill(self, encoded: bytes) -> _Kind | None:
+        """The kind of a constant of as many bytes, if it has this form."""
+        if not (encoded.startswith(self._before) and encoded.endswith(self._after)):
+            return None
+        kind, dtype, shape = self._kind, self._tensor.dtype, self._tensor.shape
+        tensor = Tensor(dtype, shape, np.ndarray(shape, dtype.numpy, encoded[self._numbers]))
+        tensor.stored_bytes = self._tensor.stored_bytes
+        attrs = Attrs(
+            {**kind.attrs.decoded, "value": tensor},
+            {**kind.attrs.encoded, "value": encoded[self._entry]},
+        )
+        ports = kind.inputs, kind.outputs
+        return _Kind(kind.op, attrs, kind.device, kind.extra, kind.signature, ports)
 
 
 _Decoded = tuple[str, list[str], _Kind]  # With the name and the inputs before it.
@@ -38,6 +84,7 @@ class NodeReader:
     def __init__(self, signature_of: Callable[[str], Signature | None]) -> None:
         self._signature_of = signature_of
         self._kinds: dict[tuple[str, bytes], _Kind] = {}
+        self._forms: dict[int, _ConstantForm | None] = {}  # Of the first constant of each length.
         self._entries: dict[Buffer, tuple[str, Any]] = {}
 
     def read(self, graph: Graph, encoded: Iterable[Buffer], linker: "Linker") -> None:
@@ -120,8 +167,11 @@ class NodeReader:
         return name, references, kind
 
     def _decode_kind(self, name: str, op: str, rest: bytes) -> _Kind | None:
-        kind = self._kind_of(name, op, wire.fields(rest))
+        form = self._forms.get(len(rest)) if op == "Const" else None
+        kind = (form and form.fill(rest)) or self._kind_of(name, op, wire.fields(rest))
         if kind is not None:
+            if op == "Const" and len(rest) not in self._forms:
+                self._forms[len(rest)] = _ConstantForm.of(kind, rest)
             self._kinds[op, rest] = kind
         return kind
 
@@ -147,7 +197,9 @@ class NodeReader:
                 extra += raw
         if not op:
             return None
-        return _Kind(sys.intern(op), Attrs(decoded, encoded), device, extra, self._signature_of(op))
+        attrs, signature = Attrs(decoded, encoded), self._signature_of(op)
+        ports = signature.ports(attrs) if signature else None
+        return _Kind(sys.intern(op), attrs, device, extra, signature, ports)
 
 
 def _decode_entry(entry: Buffer, node_name: str) -> tuple[str, Any]:
@@ -182,10 +234,8 @@ class Linker:
                     node.add_control_input(self.find(reference[1:], node))
                     continue
                 else:
-                    values = self.resolve(reference, node)
-                    value = values[-1]
-                    # Only a known op has a list of outputs, so they have types.
-                    for other in values[:-1]:
+                    *others, value = self.resolve(reference, node)
+                    for other in others:  # Only a known op has such a list, so they have types.
                         other.uses[node, len(inputs)] = None
                         inputs.append(other)
                 index = len(inputs)

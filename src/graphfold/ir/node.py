@@ -231,10 +231,10 @@ class Node:
 
     def drop_inputs(self) -> None:
         inputs, self.inputs = self.inputs, []
-        index = len(inputs)
-        while index:
-            index -= 1
-            del inputs[index].uses[self, index]
+        index = 0
+        for value in inputs:
+            del value.uses[self, index]
+            index += 1  # noqa: SIM113 (this is hot, and `enumerate` is slower)
 
     def set_inputs(self, values: Iterable[Value]) -> None:
         new = [*values]

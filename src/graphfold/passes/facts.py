@@ -40,7 +40,7 @@ def _has_new_work(node: Node, program: Program) -> bool:
 
 def update_effects(top: Graph, context: Context) -> bool:
     """Once a side effect has gone, rules may do more wherever it held them back."""
-    program, old, edits = context.program, context.effects, len(context.journal.edits)
+    program, old, edits = context.program, context.effects, context.journal.count
     if edits == context.effects_as_of or not (program.functions or old.any_visible):
         return False
     context.effects, context.effects_as_of = Effects(program), edits

@@ -43,7 +43,7 @@ def summarize(outcome: Outcome, check: Report | None = None) -> Report:
         "before": totals(run.ops_before, run.bytes_before)
         | _unserved(run.ops_before, served_before),
         "after": totals(after, result.size()) | _unserved(after, served_after),
-        "rules": ranked(Counter([edit.rule for edit in run.journal.edits])),
+        "rules": ranked(run.journal.rule_counts()),
         "refusals": [
             {
                 "function": entry.function,

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from graphfold.errors import Refusal
+from graphfold.ir.dtypes import STRING
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CONTROL_FLOW, Effect, effect_of_op
@@ -17,10 +18,17 @@ class Budget:
     def __init__(self, options: Options) -> None:
         self._options = options
         self._grown = 0
+        self._free_bytes = _NODE_BYTES if options.max_const_size > _NODE_BYTES else -1
         self.largest_growth = min(options.growth_per_fold, options.max_const_size)  # Of one fold.
 
     def size(self, tensor: Tensor) -> int:
         return tensor.encoded_bytes(self._options.dense_constants)
+
+    def is_free(self, tensor: Tensor) -> bool:
+        """A quick look that spares most folds the call of `spend`."""
+        return (
+            tensor.size * tensor.dtype.itemsize <= self._free_bytes and tensor.dtype is not STRING
+        )
 
     def spend(
         self,

@@ -45,7 +45,7 @@ class Context:
         self.budget = Budget(options)
         self.spill = Spill()
         self.effects = Effects(program)
-        self.effects_as_of = len(journal.edits)
+        self.effects_as_of = journal.count
         self.callees = Callees(program, options.math is Math.EXACT)
         self.pending: set[Graph] = set()  # The graphs in which rules may have work.
         self.edited_functions: list[Function] = []  # Their callers have yet to hear of it.
@@ -64,8 +64,8 @@ class Context:
         self.hidden_bytes = 0  # In constants that were computed, but are too large to store.
 
     def refresh_calls(self) -> CallGraph:
-        if self._calls_as_of != len(self.journal.edits):
-            self.calls, self._calls_as_of = CallGraph(self.program), len(self.journal.edits)
+        if self._calls_as_of != self.journal.count:
+            self.calls, self._calls_as_of = CallGraph(self.program), self.journal.count
             self._compiled = None
         return self.calls
 

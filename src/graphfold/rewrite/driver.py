@@ -33,25 +33,25 @@ _EDGE_RULES = (avoid_merged_ops, idle_control_edges)
 
 def rewrite(graph: Graph, context: Context, more_edge_rules: Sequence[EdgeRule] = ()) -> bool:
     """Sweep the graph until a sweep changes nothing. Returns whether any did."""
-    edits, exact = context.journal.edits, context.options.math is Math.EXACT
-    start, names = len(edits), context.rules.names
+    journal, exact = context.journal, context.options.math is Math.EXACT
+    start, names = journal.count, context.rules.names
     edge_rules = [*(edit for edit in _EDGE_RULES if edit.__name__ in names), *more_edge_rules]
     most_edits = start + _EDITS_PER_NODE * (graph.size + 100)
     for count in itertools.count():
-        before = len(edits)
+        before = journal.count
         sweep = _Sweep(graph, context, edge_rules, most_edits)
         with context.callees.remembering():
             sweep.run()
         if sweep.has_loops and "merge_loop_counters" in names:
             loops.merge_loop_counters(graph, context)
-        goes_on = len(edits) > before
+        goes_on = journal.count > before
         if sweep.has_loops and goes_on:
             graph.prune()  # A loop variable that nothing reads still reads itself.
         if sweep.has_loops and (goes_on or not count):
             goes_on |= loops.find_invariant_shapes(graph, exact)
         if not goes_on:
             break
-    return len(edits) > start
+    return journal.count > start
 
 
 class _Sweep:
@@ -74,9 +74,11 @@ class _Sweep:
     def run(self) -> None:
         nodes = self._graph.sort()
         self._context.start_sweep()
-        ops = set()
+        ops, preserved = set(), []
         for node in nodes:
             ops.add(node.op)
+            if node.preserved:
+                preserved.append(node)
             node.queued, node.control_deps, node.needed_by = True, 0, 0
             for value in node.outputs:
                 value.control_deps, value.may_alias_variable = 0, False
@@ -84,7 +86,7 @@ class _Sweep:
         if ops.isdisjoint(MERGED_BY_ONEDNN):  # If a rule makes one, another sweep follows.
             self._edge_rules = [rule for rule in self._edge_rules if rule is not avoid_merged_ops]
         self._work.has_deps = self._work.deps.is_needed_for(nodes, ops)
-        _mark_needed_by(nodes, ops)
+        _mark_needed_by(nodes, preserved, ops)
         self._visit_all(nodes)
         nodes = self._graph.nodes
         self._apply_late_rules(nodes)
@@ -98,7 +100,7 @@ class _Sweep:
         work, progress = self._work, self._journal.on_progress
         for start in range(0, len(nodes), _PROGRESS_STEP):
             if progress:
-                progress(f"node {start:,} of {len(nodes):,}, {len(self._journal.edits):,} edits")
+                progress(f"node {start:,} of {len(nodes):,}, {self._journal.count:,} edits")
             for node in nodes[start : start + _PROGRESS_STEP]:
                 if node.op == "Const" and not node.control_inputs and not node.control_outputs:
                     node.queued = False  # Half of all nodes are such, and need only their facts.
@@ -202,7 +204,7 @@ class _Sweep:
         if outcome is None:
             return False
         journal.record(outcome)
-        if len(journal.edits) > self._most_edits:
+        if journal.count > self._most_edits:
             journal.edit_limit = 0
             journal.warn(
                 f"stopped early because the rule {rule.name} does not settle on {name!r}. "
@@ -224,13 +226,9 @@ def _is_inexact(node: Node, rule: Rule) -> bool:
     return any(value.dtype.is_float or value.dtype.is_complex for value in values)
 
 
-def _mark_needed_by(nodes: list[Node], ops: set[str]) -> None:
+def _mark_needed_by(nodes: list[Node], preserved: list[Node], ops: set[str]) -> None:
     """Find which of the graph's outputs depend on each node. A function's all run together."""
-    roots = [
-        node
-        for node in nodes
-        if node.preserved and node.op not in PLACEHOLDERS and node.op not in FUNCTION_ENDS
-    ]
+    roots = [n for n in preserved if n.op not in PLACEHOLDERS and n.op not in FUNCTION_ENDS]
     if len(roots) > _MOST_TRACKED_OUTPUTS:
         for node in nodes:
             node.needed_by = NEEDED_BY_UNKNOWN

@@ -1,7 +1,8 @@
 """The record of what was done to which node, and of what was refused."""
 
+from collections import Counter
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from graphfold.errors import Refusal
 from graphfold.ir.graph import Node
@@ -46,26 +47,14 @@ class Inlined:
 Outcome = Became | Forwarded | Removed | Inlined
 
 
-class Edit:
-    __slots__ = ("function", "node", "op", "outcome", "removed", "rule", "subject")
-
-    def __init__(
-        self,
-        function: str,
-        node: str,
-        op: str,
-        rule: str,
-        outcome: Outcome,
-        subject: Node | None = None,
-        removed: tuple[int, int] = (0, 0),
-    ) -> None:
-        self.function = function  # Empty for the top graph.
-        self.node = node  # Empty for an edit of the function or graph as a whole.
-        self.op = op
-        self.rule = rule  # Or pass.
-        self.outcome = outcome
-        self.subject = subject  # The node itself. After inlining, several may have its name.
-        self.removed = removed  # The slice of `Journal.removed` that went in this edit.
+class Edit(NamedTuple):
+    function: str  # Empty for the top graph.
+    node: str  # Empty for an edit of the function or graph as a whole.
+    op: str
+    rule: str  # Or pass.
+    outcome: Outcome
+    subject: Node | None = None  # The node itself. After inlining, several may have its name.
+    removed: tuple[int, int] = (0, 0)  # The slice of `Journal.removed` that went in this edit.
 
     def makes(self, op: str) -> bool:
         """Whether the node became this op."""
@@ -100,7 +89,7 @@ class Journal:
     """
 
     def __init__(self, edit_limit: int | None = None) -> None:
-        self.edits: list[Edit] = []
+        self.count = 0  # Of the edits so far.
         self.edit_limit = edit_limit
         self.warnings: list[str] = []
         self.unneeded: list[Node] = []  # Of the top graph: no output ever depended on them.
@@ -109,6 +98,8 @@ class Journal:
         self.watchers: list[Watcher] = []
         self.verifier: Verifier | None = None  # One of the watchers.
         self.on_progress: Callable[[str], None] | None = None
+        self._entries: list[tuple[Any, ...]] = []  # The fields of each `Edit`.
+        self._edits: list[Edit] = []
         self._refused: dict[tuple[Node, str], Refused] = {}
         self._begun: tuple[Node, str, str, str, int]
 
@@ -119,9 +110,18 @@ class Journal:
             function.follow(self.removed)
 
     @property
+    def edits(self) -> list[Edit]:
+        """Few runs ask for these, so until one does, each is kept as a plain tuple."""
+        self._edits += [Edit(*fields) for fields in self._entries[len(self._edits) :]]
+        return self._edits
+
+    def rule_counts(self) -> Counter[str]:
+        return Counter([rule for _, _, _, rule, _, _, _ in self._entries])
+
+    @property
     def is_full(self) -> bool:
         """Whether no further edit may be made."""
-        return self.edit_limit is not None and len(self.edits) >= self.edit_limit
+        return self.edit_limit is not None and self.count >= self.edit_limit
 
     def begin(self, node: Node, rule: str) -> bool:
         """Whether `rule` may edit `node`. If it then changes nothing, it records nothing."""
@@ -135,19 +135,21 @@ class Journal:
 
     def record(self, outcome: Outcome) -> None:
         node, name, op, rule, first = self._begun
-        edit = Edit(self.function, name, op, rule, outcome, node, (first, len(self.removed)))
-        self.edits.append(edit)
+        removed = first, len(self.removed)
+        self._entries.append((self.function, name, op, rule, outcome, node, removed))
+        self.count += 1
         if self.watchers:
-            self._show(node, edit)
+            self._show(node)
 
     def note(self, edit: Edit) -> None:
         """Record an edit of no one node, or one that leaves the graph valid only with others."""
-        self.edits.append(edit)
-        self._show(None, edit)
+        self._entries.append(edit)
+        self.count += 1
+        self._show(None)
 
-    def _show(self, node: Node | None, edit: Edit) -> None:
+    def _show(self, node: Node | None) -> None:
         for watcher in self.watchers:
-            watcher.after(node, edit)
+            watcher.after(node, self.edits[-1])
 
     def refuse(self, node: Node, rule: str, refusal: Refusal) -> None:
         entry = Refused(self.function, node, node.op, rule, refusal.reason, refusal.remedy)

@@ -98,7 +98,8 @@ class Rewriter:
         return outcomes.get(node) or Became(node.op)
 
     def _become_constant(self, node: Node, tensor: Tensor) -> Outcome:
-        self._context.budget.spend([node], [tensor], ())
+        if not self._context.budget.is_free(tensor):
+            self._context.budget.spend([node], [tensor], ())
         sources = node.sources()
         if node.control_deps or node.control_inputs or node.control_outputs:
             controls = self._lost_controls(node, ())

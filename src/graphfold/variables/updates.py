@@ -50,13 +50,13 @@ def unused_updates(top: Graph, context: Context) -> bool:
         influence.sources[node.inputs[0]] += node.inputs[1:]
     observed = influence.observed()
     unused = [node for node in updates if node.inputs[0] not in observed]
-    edits = len(journal.edits)
+    edits = journal.count
     for node in unused:
         journal.function = flows.graph_of[node].name
         if journal.begin(node, "unused_updates"):
             _drop(node, flows.graph_of[node])
             journal.record(Became("NoOp"))
-    return len(journal.edits) > edits
+    return journal.count > edits
 
 
 def _only_updates(node: Node) -> bool:
