@@ -92,6 +92,36 @@ def test_a_weight_that_several_functions_hold_is_stored_once(tmp_path):
     assert_same_model(result, original, [(DEFAULT, {"x": X}), (DEFAULT, {"x": -X})])
 
 
+def cell_of(model):
+    with v1.Session(graph=tf.Graph()) as session:
+        functions = v1.saved_model.load(session, ["serve"], str(model)).graph_def.library.function
+    (body,) = [f for f in functions if any(node.op == "Split" for node in f.node_def)]
+    return body.node_def
+
+
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_a_recurrent_loop_reads_its_weights_by_their_handles(tmp_path, is_masked):
+    entry, kernel = tf.Variable(weights(3, 200)), tf.Variable(weights(200, 400) / 200)
+
+    def step(state, item):
+        gate, update = tf.split((state + item[None]) @ kernel, 2, axis=1)
+        new = tf.sigmoid(gate) * tf.tanh(update)
+        return tf.where(item[0] > 0, new, state) if is_masked else new
+
+    def model(x):
+        return tf.scan(step, x @ entry, tf.zeros([1, 200]))
+
+    original = export(tmp_path / "m", model, all=[entry, kernel])
+    result = frozen(original, max_graph_weights=0)
+    assert stored_shapes(result) == [[200, 400]]
+    assert "ReadVariableOp" in [node.op for node in cell_of(result)]
+    assert_same_model(result, original)
+    # tf2onnx needs the weights of a cell that it can match to be passed to the loop.
+    inside = cell_of(optimized(original, tmp_path / "constants", freeze=True))
+    has_kernel = any(node.attr["value"].tensor.tensor_content[MATRIX_BYTES:] for node in inside)
+    assert has_kernel == is_masked
+
+
 def test_tensorflow_inlines_a_signature_with_stateful_ops(tmp_path):
     values = tf.lookup.KeyValueTensorInitializer(np.arange(3), weights(3))
     table, w = tf.lookup.StaticHashTable(values, 0.0), tf.Variable(weights(3))

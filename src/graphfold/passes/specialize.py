@@ -89,6 +89,10 @@ def _constant_arguments(node: Node, function: Function, context: Context) -> lis
 
 
 def _is_gated_cell(graph: Graph) -> bool:
+    """Unless it is masked: tf2onnx finds no cell whose output is selected before it is stored."""
+    stored = [node.inputs[2] for node in graph if node.op == "TensorListSetItem"]
+    if stored and all(value.op == "SelectV2" for value in stored):
+        return False
     return {node.op for node in graph} >= {"TensorListGetItem", "MatMul", "Split"}
 
 

@@ -71,6 +71,18 @@ def shape_of_source(node: Node) -> Replacement:
     return New.copy(node, shaped[0]) if shaped[0].dtype.has_values else None
 
 
+@rule("ZerosLike", "OnesLike")
+def like_earlier_tensor(node: Node, context: Context) -> Replacement:
+    """What is computed only for zeros or ones in its shape gives way to an earlier tensor."""
+    value = node.inputs[0]
+    if not value.is_single_use or not value.shape or not is_elementwise(value.node):
+        return None
+    earlier = context.tensor_of_shape(value.shape, node)
+    if earlier is None or earlier is value or earlier.dtype is not value.dtype:
+        return None
+    return New.copy(node, earlier)
+
+
 @rule(*_BROADCASTING)
 def scalar_for_fill(node: Node, context: Context) -> Replacement:
     """A uniform operand that is built at run time, in another operand's shape, becomes a scalar."""

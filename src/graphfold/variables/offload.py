@@ -14,7 +14,7 @@ from graphfold.ir.graph import ENTERS, Graph, Node, Value, ancestors
 from graphfold.ir.program import RESULT, Function, Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CALLS, STRUCTURED, WHILES, state_name
-from graphfold.rewrite.callees import fits
+from graphfold.rewrite.callees import fits, loop_body
 from graphfold.rewrite.calls import CallGraph
 from graphfold.variables.restorer import Restorer, Stored
 
@@ -106,6 +106,9 @@ def _store(
         variable = program.graph.add_with(name, "VarHandleOp", (), Attrs(attrs))
         is_only_handle = True
         for node, graph in constants:
+            if handles.carry_into_loops(node, graph, variable):
+                graph.remove(node)
+                continue
             if has_frames and graph is program.graph and node.control_inputs:
                 # It may be in a loop, and then needs a handle in that frame.
                 handle = graph.add_with(name, "VarHandleOp", (), variable.attrs).output
@@ -154,6 +157,24 @@ class _Handles:
                 _pass(node, self.within(caller, variable))
         return self._handles[graph, variable]
 
+    def carry_into_loops(self, constant: Node, graph: Graph, variable: Node) -> bool:
+        """Give the handle to each loop that only passes the weight on from one trip to the next.
+
+        For a tensor that takes three ops in each trip. Returns whether the constant can then go.
+        """
+        if constant.control_inputs:
+            return False
+        for loop, index in list(constant.output.uses):
+            body = loop_body(loop, self._program) if loop.op in WHILES else None
+            if body is None or not self.can_reach(body.graph):
+                continue
+            is_fixed = body.results[index].inputs[0] is body.arguments[index].output
+            if is_fixed and not (loop.outputs[index].uses or loop.outputs[index].preserved):
+                _pass_instead(loop, index, self.within(graph, variable))
+                for function in self._program.callees(loop):
+                    _read_argument(function, index, variable, function.body is body)
+        return not constant.dependents() and not constant.preserved
+
     def _can_take_more(self, function: Function) -> bool:
         calls, sites = self._calls, self._calls.sites[function]
         if not sites or not calls.is_closed(function) or function.body.graph in self._frames:
@@ -190,6 +211,38 @@ def _pass(node: Node, handle: Value) -> None:
         attrs = _with_scalar(_with_scalar(attrs, "output_shapes"), "_output_shapes")
     attrs = attrs.without("_read_only_resource_inputs")
     node.become(_STATEFUL.get(node.op, node.op), inputs, attrs)
+
+
+def _pass_instead(loop: Node, index: int, handle: Value) -> None:
+    inputs = [*loop.inputs[:index], handle, *loop.inputs[index + 1 :]]
+    attrs = loop.attrs.updated({"T": tuple(value.dtype for value in inputs)})
+    attrs = _with_scalar_at(_with_scalar_at(attrs, "output_shapes", index), "_output_shapes", index)
+    loop.become("While", inputs, attrs.without("_read_only_resource_inputs"))
+
+
+def _read_argument(function: Function, index: int, variable: Node, is_body: bool) -> None:
+    """An argument that was a weight becomes its handle."""
+    body, argument = function.body, function.body.arguments[index]
+    passed_on = body.results[index] if is_body else None
+    uses = [use for use in argument.output.uses if use[0] is not passed_on]
+    argument.output.dtype = dtypes.RESOURCE
+    argument.extra = handle_data(variable.attr("dtype"), variable.attr("shape"))
+    argument.attrs = argument.attrs.without("_output_shapes")
+    function.attrs = _with_scalar_at(function.attrs, "_input_shapes", index)
+    function.is_stateful = True
+    if uses:
+        attrs = Attrs({"dtype": variable.attr("dtype")})
+        read = body.graph.add_with(
+            f"{argument.name}/read", "ReadVariableOp", argument.outputs, attrs
+        )
+        for reader, place in uses:
+            reader.set_input(place, read.output)
+
+
+def _with_scalar_at(attrs: Attrs, name: str, index: int) -> Attrs:
+    """Put a handle's shape in place of another in a list of shapes, if there is one."""
+    shapes = [ShapeAttr(()) if at == index else s for at, s in enumerate(attrs.get(name) or ())]
+    return attrs.updated({name: tuple(shapes)}) if shapes else attrs
 
 
 def _with_scalar(attrs: Attrs, name: str) -> Attrs:
