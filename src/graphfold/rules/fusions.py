@@ -1,8 +1,10 @@
 """Groups of ops that fewer standard ops can do the work of."""
 
+import math
+
 import numpy as np
 
-from graphfold.ir import dtypes
+from graphfold.ir import dims, dtypes
 from graphfold.ir.graph import Node, Value
 from graphfold.options import Math
 from graphfold.rewrite.context import Context
@@ -15,6 +17,9 @@ from graphfold.rules.matching import (
     single_use,
     values_of,
 )
+
+# oneDNN takes longer to start a `Softmax` than the five plain ops take for fewer logits than this.
+_LEAST_LOGITS = 1 << 15
 
 
 @rule("Square")
@@ -61,7 +66,7 @@ def leaky_relu(node: Node) -> Replacement:
 
 
 @rule(*DIVISIONS, math=Math.DEFAULT)
-def softmax(node: Node) -> Replacement:
+def softmax(node: Node, context: Context) -> Replacement:
     """`exp(x - max(x)) / sum(exp(x - max(x)))` along the last axis becomes `Softmax`."""
     powers, total = node.inputs
     exponential = powers.made_by("Exp") if powers.dtype is dtypes.FLOAT32 else None
@@ -69,6 +74,9 @@ def softmax(node: Node) -> Replacement:
     if shifted is None or not total.is_single_use or len(powers.uses) != 2 or powers.preserved:
         return None
     logits, largest = shifted.inputs
+    is_tiny = dims.is_static(logits.shape) and math.prod(logits.shape) < _LEAST_LOGITS
+    if is_tiny and context.options.target in (None, "tensorflow"):
+        return None
     if _reduces_last_axis(total, "Sum", powers) and _reduces_last_axis(largest, "Max", logits):
         return New("Softmax", logits)
     return None

@@ -1,5 +1,7 @@
 """Merge transposes, with each other and into matrix products."""
 
+import re
+
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.options import Math
@@ -11,9 +13,12 @@ from graphfold.rules.matching import (
     check_placeless,
     constant_target,
     indices,
+    single_use,
 )
 from graphfold.rules.regions import Region
 from graphfold.rules.windows import Window
+
+_EQUATION = re.compile(r"([a-zA-Z]+),([a-zA-Z]+)->([a-zA-Z]*)")
 
 
 def _permutation(node: Node | None) -> tuple[int, ...] | None:
@@ -114,3 +119,38 @@ def transpose_into_product(node: Node) -> Replacement:
             inputs[index] = value.node.inputs[0]
             return New.copy(node, *inputs, **{flag: not node.attr(flag)})
     return None
+
+
+@rule("Transpose", math=Math.DEFAULT)
+def transpose_of_product(node: Node) -> Replacement:
+    """The transpose of a matrix product is the product of the transposes, the other way round."""
+    product, order = single_use(node.inputs[0], "BatchMatMulV2"), _permutation(node)
+    if product is None or order is None or not node.output.dtype.is_float:
+        return None
+    if order != (*range(len(order) - 2), len(order) - 1, len(order) - 2):
+        return None
+    left, right = product.inputs
+    if left.const or right.const:  # Converters and other rules look for weights on the right.
+        return None
+    flags = {"adj_x": not product.attr("adj_y"), "adj_y": not product.attr("adj_x")}
+    return New.copy(product, right, left, **flags)
+
+
+@rule("Einsum", math=Math.DEFAULT)
+def transpose_into_einsum(node: Node) -> Replacement:
+    """A transpose becomes a part of the equation of the `Einsum` that reads it."""
+    match = _EQUATION.fullmatch(node.attr("equation").decode(errors="replace"))
+    if match is None or len(node.inputs) != 2:
+        return None
+    (left, first), (right, second) = map(_untransposed, node.inputs, match.groups())
+    if [left, right] == list(node.inputs):
+        return None
+    return New.copy(node, left, right, equation=f"{first},{second}->{match[3]}".encode())
+
+
+def _untransposed(value: Value, labels: str) -> tuple[Value, str]:
+    """The tensor behind a transpose that nothing else reads, and the labels of its axes."""
+    order = _permutation(single_use(value, "Transpose"))
+    if order is None or len(order) != len(labels):
+        return value, labels
+    return value.node.inputs[0], "".join(labels[order.index(axis)] for axis in sorted(order))
