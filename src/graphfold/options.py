@@ -201,6 +201,7 @@ class Options:
     # These follow from the model and the output's format.
     trainable: bool = False  # The result may be trained further, so its gradients stay.
     loader_runs_init: bool = False  # Its user need not know of the op that fills its tables.
+    becomes_saved_model: bool = False  # It is frozen to one.
     becomes_graph_def: bool = False  # It is frozen from a format that has signatures.
     total_growth: int | None = None  # What all folds together may add.
 

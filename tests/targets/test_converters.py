@@ -80,3 +80,22 @@ def test_opencv_gives_the_right_answer(tmp_path):
     network = cv2.dnn.readNetFromTensorflow(np.frombuffer(result.graph, np.uint8))
     network.setInput(x.transpose(0, 3, 1, 2).copy())
     assert_same([network.forward().transpose(0, 2, 3, 1)], [expected])
+
+
+@pytest.mark.parametrize("padding", ["causal", "same"])
+def test_a_dilation_on_unknown_sizes_needs_no_target(tmp_path, padding):
+    convert, runtime = pytest.importorskip("tf2onnx.convert"), pytest.importorskip("onnxruntime")
+    layer = layers.Conv1D(4, 3, padding=padding, dilation_rate=4, activation="relu")
+    model, _, _ = saved(tmp_path / "model", (None, None, 3), layer)
+    x = np.random.default_rng(0).standard_normal((2, 7, 3)).astype(np.float32)
+    # OpenCV would ignore the dilation, but reads only GraphDefs.
+    assert "SpaceToBatchND" in graphfold.optimize(model, format="graphdef").summary["after"]["ops"]
+    result = graphfold.optimize(model, freeze=True)
+    assert "SpaceToBatchND" not in result.summary["after"]["ops"]
+    result.save(tmp_path / "out")
+    graph = graphfold.optimize(tmp_path / "out", format="graphdef").graph
+    converted, _ = convert.from_graph_def(
+        tf.compat.v1.GraphDef.FromString(graph), input_names=["x:0"], output_names=["y:0"]
+    )
+    session = runtime.InferenceSession(converted.SerializeToString())
+    assert_same(session.run(None, {"x:0": x}), [layer(x).numpy()])

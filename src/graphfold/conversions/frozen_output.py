@@ -51,7 +51,9 @@ def freeze_model(run: Run, kind: str) -> Optimized:
         )
     if is_saved_model and kind == GRAPH_DEF:
         keep_one_signature(run, meta, "a GraphDef or model.json holds one signature")
-    run.options = replace(run.options, becomes_graph_def=kind == GRAPH_DEF)
+    run.options = replace(
+        run.options, becomes_graph_def=kind == GRAPH_DEF, becomes_saved_model=kind == SAVED_MODEL
+    )
     frozen = InferenceModel(run, meta, checkpoint)
     if checkpoint is None and run.options.freeze and not is_saved_model:
         _require_no_variables(frozen.program, run.source)

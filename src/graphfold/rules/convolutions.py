@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Dim
 from graphfold.ir.graph import Node
-from graphfold.options import Math
-from graphfold.rewrite.registry import New, Replacement, rule
+from graphfold.ir.tensor import Tensor
+from graphfold.options import Math, Options
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import New, Operand, Replacement, rule
 from graphfold.rules.linear_forms import constant_difference
 from graphfold.rules.matching import single_use
 
@@ -34,7 +37,7 @@ def _window(convolution: Node) -> tuple[int, ...] | None:
 
 
 @rule("Conv2D", "Conv3D", "DepthwiseConv2dNative", math=Math.DEFAULT)
-def pad_into_convolution(node: Node) -> Replacement:
+def pad_into_convolution(node: Node, context: Context) -> Replacement:
     """A `Pad` that adds just what `SAME` padding would merges into its convolution."""
     pad, window = node.inputs[0].made_by("Pad"), _window(node)
     if pad is None or window is None or node.attr("padding") != b"VALID":
@@ -50,16 +53,44 @@ def pad_into_convolution(node: Node) -> Replacement:
         wanted[axis] = same_padding(data.shape[axis], reach, strides[axis])
     if _pairs(amounts) != wanted:
         return None
+    has_sizes = dims.is_static(data.shape[first : first + len(window)])
+    if set(dilations) != {1} and not has_sizes and context.options.target in (None, "onnx"):
+        return None  # ONNX Runtime takes no dilation with SAME padding on unknown sizes.
     return New.copy(node, data, node.inputs[1], padding=b"SAME")
 
 
+@rule("Conv2D")
+def pad_after_expansion(node: Node) -> Replacement:
+    """The `Pad` of a 1-D convolution moves right before it, where TensorFlow fuses the two."""
+    expansion = single_use(node.inputs[0], "ExpandDims")
+    pad = single_use(expansion.inputs[0], "Pad") if expansion else None
+    amounts = pad.inputs[1].ints() if pad else None
+    if expansion is None or pad is None or amounts is None or node.attr("padding") != b"VALID":
+        return None
+    if expansion.inputs[1].scalar() not in (1, -3) or node.attr("data_format") != b"NHWC":
+        return None
+    batch, length, depth = _pairs(amounts)
+    if any(batch + depth):
+        return None
+    row = New.copy(expansion, pad.inputs[0], expansion.inputs[1])
+    paddings = Tensor.of([batch, (0, 0), length, depth], dtypes.INT32)
+    return New.copy(node, New.copy(pad, row, paddings), node.inputs[1])
+
+
 @rule("BatchToSpaceND", math=Math.DEFAULT, changes_gradients=True)
-def dilate_convolution(node: Node) -> Replacement:
-    """`SpaceToBatchND` and `BatchToSpaceND` around a `Conv2D` become its dilation."""
+def dilate_convolution(node: Node, context: Context) -> Replacement:
+    """`SpaceToBatchND` and `BatchToSpaceND` around a `Conv2D` become its dilation.
+
+    Without a target it does so only where OpenCV, which ignores dilations, is out of the question.
+    """
     # Not for depthwise convolutions: TensorFlow's CPU kernel for those ignores dilations.
-    convolution = single_use(node.inputs[0], "Conv2D")
-    spread = convolution.inputs[0].made_by("SpaceToBatchND") if convolution else None
-    if convolution is None or spread is None:
+    squeeze = single_use(node.inputs[0], "Squeeze")
+    convolution = single_use((squeeze or node).inputs[0], "Conv2D")
+    if convolution is None:
+        return None
+    expansion = _as_one_row(convolution, squeeze) if squeeze else None
+    spread = (expansion or convolution).inputs[0].made_by("SpaceToBatchND")
+    if spread is None or (squeeze and not expansion):
         return None
     if (convolution.attr("padding"), convolution.attr("data_format")) != (b"VALID", b"NHWC"):
         return None
@@ -68,22 +99,53 @@ def dilate_convolution(node: Node) -> Replacement:
     rates, window = spread.inputs[1].ints(), _window(convolution)
     # With unknown sizes, both are computed as the model runs. What fills the last block cancels.
     uncropped = constant_difference(spread.inputs[2], node.inputs[2])
-    if not (rates and uncropped and window) or len(rates) != 2:
+    if not (rates and uncropped and window) or len(rates) != (1 if squeeze else 2):
         return None
     if rates != node.inputs[1].ints():
         return None
     net = _pairs(uncropped)
+    if squeeze:
+        rates, net = (1, *rates), [(0, 0), *net]
     same = [same_padding(0, (size - 1) * rate + 1, 1) for size, rate in zip(window, rates)]
     if net not in (same, [(0, 0)] * 2):
         return None
     # The crops may leave nothing, but TensorFlow will not load a window that exceeds its input.
-    sizes = node.output.shape and node.output.shape[1:3]
+    sizes = node.output.shape and node.output.shape[1:-1]
     if net != same and not node.inputs[2].is_all(0) and (not sizes or 0 in sizes):
         return None
-    return New.copy(
-        convolution,
-        spread.inputs[0],
-        convolution.inputs[1],
-        dilations=(1, *rates, 1),
-        padding=b"SAME" if net == same else b"VALID",
-    )
+    options = context.options
+    if options.target is None and _may_go_to_opencv(spread, options):
+        return None
+    data: Operand = spread.inputs[0]
+    if expansion:
+        data = New.copy(expansion, data, expansion.inputs[1])
+    padding = b"SAME" if net == same else b"VALID"
+    if padding == b"SAME" and options.target is None:  # See `pad_into_convolution`.
+        amounts = Tensor.of([(0, 0), *net, (0, 0)], dtypes.INT32)
+        data, padding = New("Pad", data, amounts), b"VALID"
+    weights = convolution.inputs[1]
+    dilated = New.copy(convolution, data, weights, dilations=(1, *rates, 1), padding=padding)
+    return New.copy(squeeze, dilated) if squeeze else dilated
+
+
+def _as_one_row(convolution: Node, squeeze: Node) -> Node | None:
+    """The `ExpandDims` of a 1-D convolution, which is written as one on an image of one row."""
+    expansion = convolution.inputs[0].made_by("ExpandDims")
+    if expansion is None or expansion.inputs[1].scalar() not in (1, -3):
+        return None
+    return expansion if squeeze.attr("squeeze_dims") in ((1,), (-3,)) else None
+
+
+def _may_go_to_opencv(spread: Node, options: Options) -> bool:
+    """It reads no SavedModel, nor paddings that depend on the input."""
+    return not options.becomes_saved_model or spread.inputs[2].const is not None
+
+
+@rule("Relu", "Relu6")
+def activation_before_squeeze(node: Node) -> Replacement:
+    """The `Relu` of a 1-D convolution moves right after its bias, where TensorFlow fuses it."""
+    squeeze = single_use(node.inputs[0], "Squeeze")
+    bias = single_use(squeeze.inputs[0], "BiasAdd") if squeeze else None
+    if squeeze is None or bias is None or not single_use(bias.inputs[0], "Conv2D"):
+        return None
+    return New.copy(squeeze, New.copy(node, bias.output))

@@ -36,6 +36,8 @@ def _element(value: Value, place: int, depth: int) -> Sum:
     known = value.dims()
     if known is not None and isinstance(number := known[place], int):
         return Counter({None: number})
+    if depth and (reshape := value.made_by("ExpandDims", "Reshape")) and _size(reshape.inputs[0]):
+        return _element(reshape.inputs[0], place, depth - 1)
     node = value.made_by(*ADDS, "Sub", "Pack", "StridedSlice") if depth else None
     sizes = [_size(operand) for operand in node.inputs] if node else []
     if node is None or not all(sizes):

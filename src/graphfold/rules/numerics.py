@@ -8,7 +8,7 @@ cancel where the original's steps did not. Each function here makes such a const
 import numpy as np
 
 from graphfold.errors import Refusal
-from graphfold.ir.dtypes import Array, DType
+from graphfold.ir.dtypes import FLOAT32, Array, DType
 from graphfold.ir.tensor import ScaledTensor, Tensor
 
 _ONE = np.ones(())
@@ -24,6 +24,11 @@ def can_reorder(dtype: DType) -> bool:
 def negated(array: Array, dtype: DType) -> Tensor:
     """This is exact."""
     return Tensor.of(-array, dtype)
+
+
+def widened(tensor: Tensor) -> Tensor:
+    """From 16 bits to float32. This is exact."""
+    return Tensor.of(tensor.array(), FLOAT32)
 
 
 def reciprocals(divisor: Tensor, stored: Array) -> Tensor:

@@ -7,6 +7,9 @@ from graphfold.targets.target import FOR_CONVERTERS, Target, names
 TARGET = Target(
     "onnx",
     "tf2onnx",
-    adds=FOR_CONVERTERS | names("squared_difference reciprocal_root float32_layers erfc_as_erf"),
+    adds=FOR_CONVERTERS
+    | names("squared_difference reciprocal_root float32_layers erfc_as_erf")
+    | names("pad_after_expansion"),
+    cannot_bear=names("dilate_convolution"),
     limits=(limits.bfloat16,),
 )

@@ -14,7 +14,7 @@ def _odd_input(node: Node) -> str:
 TARGET = Target(
     "openvino",
     "OpenVINO",
-    adds=FOR_CONVERTERS | names("dilate_convolution"),
+    adds=FOR_CONVERTERS | names("pad_after_expansion"),
     cannot_bear=names("subtract_epsilon"),  # It fuses a normalization only if that is a sum.
     limits=(_odd_input,),
 )

@@ -5,8 +5,8 @@ from graphfold.targets.target import Target, names
 TARGET = Target(
     "tensorflow",
     "TensorFlow",
-    adds=names("dilate_convolution squared_difference reciprocal_root center_before_scaling")
-    | names("one_over_x"),
+    adds=names("squared_difference reciprocal_root center_before_scaling")
+    | names("one_over_x pad_after_expansion"),
     cannot_bear=names("whole_loops"),
     reads_every_op=True,
     holds_state=True,

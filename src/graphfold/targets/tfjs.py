@@ -118,8 +118,9 @@ TARGET = Target(
     "tfjs",
     "TensorFlow.js",
     adds=FOR_CONVERTERS
-    | names("dilate_convolution squared_difference reciprocal_root center_before_scaling")
+    | names("squared_difference reciprocal_root center_before_scaling")
     | names("float32_layers channels_last split_groups erfc_as_erf einsum_as_matmul"),
+    cannot_bear=names("transpose_into_einsum"),
     limits=(_types, _outputs, _windows, _ignored_settings, _texts),
     reads_variables=False,
 )

@@ -7,7 +7,7 @@ TARGET = Target(
     "tflite",
     "TFLite",
     adds=FOR_CONVERTERS
-    | names("dilate_convolution squared_difference reciprocal_root center_before_scaling")
+    | names("squared_difference reciprocal_root center_before_scaling")
     | names("list_shapes float32_layers channels_last erfc_as_erf erf_as_tanh")
     | names("repeat_as_resize merge_resizes"),
     limits=(
