@@ -133,13 +133,19 @@ class ControlFlow:
         op, name = "StatefulPartitionedCall", functions[0].signature.name
         return _unlisted(self._invoke(op, functions, results, arguments + captures, f=name))
 
+    def _branches(self, bodies):
+        functions, captures, results = self._define(bodies, [])
+        if len({tuple(end.type for end in f.signature.output_arg) for f in functions}) > 1:
+            raise TypeError("the branches give different types, which `tf.cond` refuses too")
+        return functions, captures, results
+
     def if_(self, predicate, then, otherwise, **attrs):
-        functions, captures, results = self._define([then, otherwise], [])
+        functions, captures, results = self._branches([then, otherwise])
         attrs["then_branch"], attrs["else_branch"] = _names(functions)
         return _unlisted(self._invoke("If", functions, results, predicate, captures, **attrs))
 
     def case(self, index, *branches, **attrs):
-        functions, captures, results = self._define(branches, [])
+        functions, captures, results = self._branches(branches)
         attrs["branches"] = _names(functions)
         return _unlisted(self._invoke("Case", functions, results, index, captures, **attrs))
 

@@ -8,7 +8,7 @@ from graphfold.errors import Refusal
 from graphfold.ir.graph import MERGES, SWITCHES, Node, Value
 from graphfold.rewrite.building import contents
 from graphfold.rewrite.control_deps import copies
-from graphfold.rewrite.registry import New, Replacement
+from graphfold.rewrite.registry import New, Operand, Replacement
 
 _HANDS_ON_BUFFER = SWITCHES | MERGES | {"Identity", "IdentityN", "StopGradient", "PreventGradient"}
 
@@ -31,6 +31,13 @@ def with_variables_read_alike(
 
 
 def _reads_alike(node: Node, new: New) -> bool:
-    nested = [operand for operand in new.inputs if not isinstance(operand, Value)]
+    nested = [operand for operand in new.inputs if not _is_same_buffer(operand)]
     is_same_kind = new.op == node.op or (copies(node.op) and copies(new.op))
     return is_same_kind and not any(leaf.may_alias_variable for leaf in contents(nested)[0])
+
+
+def _is_same_buffer(operand: Operand) -> bool:
+    """Whether it is a value as it stands, or behind a guard that need not read a reference."""
+    if isinstance(operand, New) and operand.op in ("Identity", "EnsureShape"):
+        return isinstance(operand.inputs[0], Value) and not operand.inputs[0].is_ref
+    return isinstance(operand, Value)
