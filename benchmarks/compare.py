@@ -1,6 +1,6 @@
 """Run graphfold and one round of Grappler in turn, as whole processes, on binary GraphDefs.
 
-Prints the best time, the peak anonymous memory (which needs Linux) and the working ops left.
+Prints the best CPU time, the peak anonymous memory (which needs Linux) and the working ops left.
 The outputs are the nodes that nothing reads.
 """
 
@@ -9,6 +9,7 @@ import compileall
 import math
 import os
 import re
+import resource
 import subprocess
 import sys
 import tempfile
@@ -42,6 +43,18 @@ def measure(command, out, limit, poll):
     return time.perf_counter() - start, peak * 1024 / 1e6
 
 
+def cpu_cost(command, out, limit, poll):
+    """As `measure`, but in CPU seconds, on which other work on the machine has less effect."""
+    before = children_seconds()
+    _, megabytes = measure(command, out, limit, poll)
+    return children_seconds() - before, megabytes
+
+
+def children_seconds():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
+
+
 def working_ops(path):
     if not path.exists():
         return "stopped"
@@ -53,12 +66,12 @@ def compare(model, out, options):
     outputs = ",".join(node.name for node in unread_nodes(open_model(model).decode().graph))
     ours = [*GRAPHFOLD, str(model), str(out), "--outputs", outputs]
     theirs = [*GRAPPLER, str(model), str(out), outputs]
-    our_runs, their_runs = [], []
+    our_runs, their_runs, their_ops = [], [], None
     for _ in range(options.repeats):
-        our_runs.append(measure(ours, out, options.limit, poll=0.002))
+        our_runs.append(cpu_cost(ours, out, options.limit, poll=0.002))
         our_ops = working_ops(out)
-        if not their_runs or their_runs[-1][0] < options.limit:
-            their_runs.append(measure(theirs, out, options.limit, poll=0.01))
+        if their_ops != "stopped":
+            their_runs.append(cpu_cost(theirs, out, options.limit, poll=0.01))
             their_ops = working_ops(out)
     if options.settle:
         measure([*theirs, "--settle"], out, math.inf, poll=0.1)

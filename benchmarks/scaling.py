@@ -7,29 +7,22 @@ takes beyond one on a trivial graph. It needs Linux.
 import argparse
 import compileall
 import math
-import resource
 import tempfile
 from pathlib import Path
 
 import shapes
-from compare import GRAPHFOLD, measure, print_row
+from compare import GRAPHFOLD, cpu_cost, print_row
 
 import graphfold
 
 SHAPES = {shape.__name__: shape for shape in shapes.SIZES}
 
 
-def children_seconds():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
-
-
 def cost(model):
     """CPU seconds, and peak anonymous megabytes."""
     with tempfile.TemporaryDirectory() as folder:
-        out, before = Path(folder, f"out{'.pb' if model.suffix else ''}"), children_seconds()
-        _, megabytes = measure([*GRAPHFOLD, str(model), str(out)], out, math.inf, poll=0.005)
-        return children_seconds() - before, megabytes
+        out = Path(folder, f"out{'.pb' if model.suffix else ''}")
+        return cpu_cost([*GRAPHFOLD, str(model), str(out)], out, math.inf, poll=0.005)
 
 
 def best_cost(model, repeats):
