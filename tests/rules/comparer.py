@@ -20,6 +20,8 @@ from graphfold.targets import runs_for
 LEVELS = ("exact", "default", "fast")
 # With these, an infinite input that the original turns into NaN may stay infinite.
 _MERGING = {"merge_parallel_layers", "merge_layers_in_a_row"}
+# With these, a value that overflowed float16 on the way may stay finite.
+_MERGING |= {"layer_into_float32", "activation_before_cast"}
 
 
 class Unusable(Exception):

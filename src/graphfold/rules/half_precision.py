@@ -26,8 +26,7 @@ def layer_into_float32(node: Node, context: Context) -> Replacement:
     """A small float16 convolution before a float32 batch norm computes in float32 as well."""
     if node.output.dtype is not dtypes.FLOAT32 or not any(v.op == "Cast" for v in node.inputs):
         return None
-    # `affine_between_casts` does without float32, and XLA fuses the casts away.
-    if context.options.math is Math.FAST or context.is_compiled():
+    if context.is_compiled():  # XLA fuses the casts away.
         return None
     step = channels.step_of(node, channels_last=True)
     cast = single_use(step.data, "Cast") if step else None
