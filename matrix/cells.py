@@ -1,7 +1,9 @@
 """Give one model to one consumer: as it is, optimized by default, and optimized for that target."""
 
 import hashlib
+import importlib
 import inspect
+import pkgutil
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,13 @@ from tensorflow.python.tools import saved_model_utils
 from verdicts import FAILS, NONE, Cell, Verdict, compare
 
 import graphfold
+
+
+def load_graphfold():
+    """All of it, so that no forked process imports it anew, or sees an edit made meanwhile."""
+    for module in pkgutil.walk_packages(graphfold.__path__, "graphfold."):
+        if not module.name.startswith(("graphfold.__main__", "graphfold.check.")):
+            importlib.import_module(module.name)
 
 
 class Cells:

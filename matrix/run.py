@@ -11,7 +11,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 
 import consumers
-from cells import Cells
+from cells import Cells, load_graphfold
 from processes import Failed, Memory
 from rows import read_rows
 from verdicts import STAGES, findings, totals
@@ -64,6 +64,7 @@ def main():
         versions = {name: consumers.load(name) for name in arguments.columns}
     except ImportError as error:
         sys.exit(f"A consumer is missing: {error}. Run `make matrix`, or choose other --columns.")
+    load_graphfold()
     memory, width = Memory(arguments.cache, arguments.seconds), max(len(row.name) for row in rows)
     print(f"Each cell: {', '.join(STAGES)}; * if graphfold named a blocker\n")
     print(" " * width, *(f" {name:{_CELL_WIDTH - 2}}" for name in versions))
@@ -80,9 +81,9 @@ def main():
             cells.append(of_row.cell(name, versions[name]))
             print(f"  {cells[-1]!s:{_CELL_WIDTH - 2}}", end="", flush=True)
         print()
+        if arguments.json:
+            arguments.json.write_text(json.dumps([cell._asdict() for cell in cells], indent=1))
     print("", *totals(cells), *findings(cells), sep="\n")
-    if arguments.json:
-        arguments.json.write_text(json.dumps([cell._asdict() for cell in cells], indent=1))
     return int(has_gaps or any(cell.worse() or cell.is_unannounced for cell in cells))
 
 
