@@ -92,7 +92,10 @@ def _optimize(row, outputs, consumer, flags, folder):
         kind, path = "graphdef", folder / "result.pb"
     flags = row.options | flags | {"format": kind}
     if row.model.is_dir():
-        flags |= {"signature": row.signature, "tags": row.tags}
+        is_frozen = kind != "saved_model" or flags.get("freeze")  # Else all signatures stay.
+        flags |= {"tags": row.tags} | ({"signature": row.signature} if is_frozen else {})
+    else:
+        flags |= {"input_shape": originals.ranks_of_cuts(row)}
     remedies = {
         "--input-shape": {"input_shape": {name: a.shape for name, a in row.feed.items()}},
         "--drop-asserts": {"drop_asserts": True},

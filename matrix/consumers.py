@@ -68,7 +68,9 @@ def onnx(job, scratch):
     sys.argv = ["tf2onnx", *map(str, source), "--output", str(scratch / "model.onnx")]
     convert.main()
     session = onnxruntime.InferenceSession(sys.argv[-1], providers=["CPUExecutionProvider"])
-    return session.run(job.outputs, {end.name: job.feed[end.name] for end in session.get_inputs()})
+    ends = session.get_inputs() + session.get_overridable_initializers()  # Those with a default.
+    feed = {name.lower(): value for name, value in job.feed.items()} | job.feed  # Keys lose case.
+    return session.run(job.outputs, {end.name: feed[end.name] for end in ends if end.name in feed})
 
 
 def opencv(job, scratch):
@@ -79,9 +81,10 @@ def opencv(job, scratch):
     for name, value in job.feed.items():
         blob = value.transpose(0, 3, 1, 2) if value.ndim == 4 else value
         net.setInput(np.ascontiguousarray(blob, np.float32), node_of(name))
-    if len(job.outputs) == 1:  # It may have merged the last layer, and kept another name.
+    names = list(map(node_of, job.outputs))
+    if len(names) == 1 and names[0] not in net.getLayerNames():  # It has merged the last layer.
         return [net.forward()]
-    return net.forward(list(map(node_of, job.outputs)))
+    return net.forward(names)
 
 
 def openvino(job, scratch):

@@ -40,13 +40,21 @@ def job(row, outputs, scratch, as_graph):
     return Job(path, feed, outputs)
 
 
+def ranks_of_cuts(row):
+    """What the cut original is told of its inner inputs, and graphfold therefore too."""
+    inner = {f"{node.name}:0" for node in _read(row).node if node.op != "Placeholder"}
+    return {name: [None] * fed.ndim for name, fed in row.feed.items() if name in inner}
+
+
+def _read(row):
+    if row.model.suffix == ".pbtxt":
+        return text_format.Parse(row.model.read_text(), v1.GraphDef())
+    return v1.GraphDef.FromString(row.model.read_bytes())
+
+
 def _cut_graph(row):
     """From its inputs to its outputs, with a constant for each input that is set."""
-    graph, values = v1.GraphDef(), row.options.get("set", {})
-    if row.model.suffix == ".pbtxt":
-        text_format.Parse(row.model.read_text(), graph)
-    else:
-        graph.ParseFromString(row.model.read_bytes())
+    graph, values = _read(row), row.options.get("set", {})
     for node in graph.node:
         fed = row.feed.get(f"{node.name}:0")
         if node.name in values:
