@@ -8,7 +8,7 @@ from graphfold.targets import TARGETS
 
 _FOLDER = Path(__file__).parent / "examples"
 # These are further from the original than a comparison here allows. tests/targets bounds them.
-APPROXIMATE = ("erfc_as_erf", "erf_as_tanh", "float32_layers")
+APPROXIMATE = ("erfc_as_erf", "erf_as_tanh", "float32_layers", "basic_layers")
 _HEADING = re.compile(rf"\[(.+?)(?: for ({'|'.join(TARGETS)}))?\]")
 _LINE = re.compile(r"(?:(exact|fast): )?(.+?)(?:\s+=> (.+?)(?:(?<=stays): (.+?))?)?\s*(?:# .*)?")
 
@@ -75,3 +75,4 @@ EXAMPLES = _all_examples()
 WITHOUT_EXAMPLES = {"unused_updates", "chosen_clusters", "sink_constants", "recorded_shapes"}
 # And these need a model as Keras saves it, or change what it does: see tests/targets.
 WITHOUT_EXAMPLES |= {"one_implementation", "state_as_io", "drop_asserts", *APPROXIMATE}
+WITHOUT_EXAMPLES |= {"reference_as_io", "branch_constants", "complex_as_pairs", "unread_outputs"}

@@ -48,10 +48,10 @@ def check_result(
 ) -> Report:
     """Raises `MismatchError`, which names the edits at fault."""
     options = run.options
-    if any(edit.rule == "state_as_io" for edit in run.journal.edits):
+    if rules := {"state_as_io", "reference_as_io"} & {edit.rule for edit in run.journal.edits}:
         raise GraphfoldError(
             "--check cannot compare a result whose variables became inputs and outputs. Drop it, "
-            "or keep them with --skip state_as_io, --freeze and a folder as OUT."
+            f"or keep them with --skip {','.join(sorted(rules))}, --freeze and a folder as OUT."
         )
     original = Model(run.source, options.tags, options.signatures)
     if not original.signatures and options.outputs is None and not options.keep_all:

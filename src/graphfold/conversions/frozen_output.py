@@ -19,7 +19,7 @@ from graphfold.ir.graph import Node, is_variable
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import state_name
-from graphfold.passes.converters import whole_loops
+from graphfold.passes.converters import basic_layers, unread_outputs, whole_loops
 from graphfold.targets import TARGETS
 from graphfold.variables.handles import Flow, Flows
 from graphfold.variables.offload import offload_excess, offload_weights
@@ -136,6 +136,8 @@ def _as_one_file(frozen: InferenceModel, kind: str) -> Optimized:
     if kind == META_GRAPH:
         return OptimizedMetaGraph(program, io, _encode(frozen).pieces)
     run.apply(whole_loops, program)
+    run.apply(unread_outputs, program)
+    run.apply(basic_layers, program)
     program.graph.settle_names()
     for init in frozen.inits:
         if not run.options.loader_runs_init:

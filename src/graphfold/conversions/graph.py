@@ -8,7 +8,7 @@ from graphfold.formats.sources import GRAPH_DEF
 from graphfold.interface.graph_io import GraphIO
 from graphfold.interface.prepare import prepare
 from graphfold.ir.program import Program
-from graphfold.passes.converters import whole_loops
+from graphfold.passes.converters import basic_layers, unread_outputs, whole_loops
 from graphfold.passes.finish import recorded_shapes
 
 
@@ -47,5 +47,7 @@ def optimize_graph(run: Run) -> Optimized:
     run.optimize(program)
     if run.options.target:  # Else tf2onnx fails on the original too.
         run.apply(whole_loops, program)
+    run.apply(unread_outputs, program)
+    run.apply(basic_layers, program)
     run.apply(recorded_shapes, program)
     return OptimizedGraph(program, io, run.dense_limit)

@@ -7,6 +7,7 @@ from graphfold.errors import GraphfoldError
 from graphfold.formats.checkpoint import Checkpoint
 from graphfold.formats.metagraph import MetaGraph
 from graphfold.formats.node_reader import split_port
+from graphfold.interface.cut import drop_defaults
 from graphfold.interface.feeds import optional_feeds
 from graphfold.interface.graph_io import unread_nodes
 from graphfold.interface.rename import rename_io
@@ -14,11 +15,12 @@ from graphfold.ir.graph import PLACEHOLDERS, VARIABLES, Graph, Node, ancestors, 
 from graphfold.passes import protect
 from graphfold.passes.finish import recorded_shapes
 from graphfold.passes.sink import sink_constants
+from graphfold.targets import TARGETS
 from graphfold.variables import as_constants
 from graphfold.variables.handles import INITIALIZED_CHECKS, anonymous_state
 from graphfold.variables.restorer import Restorer
 from graphfold.variables.saved_values import SavedValues
-from graphfold.variables.state import state_as_io
+from graphfold.variables.state import reference_as_io, state_as_io
 from graphfold.variables.updates import unused_updates
 
 _HOUSEKEEPING = ("Assign", "Apply", "ResourceApply", "Save", "Restore", *INITIALIZED_CHECKS)
@@ -43,6 +45,9 @@ class InferenceModel:
         restore = lookup.nodes.get(split_port(meta.saver.restore)[0]) if meta.saver else None
         if not run.options.keep_all:
             self._release_placeholders(ancestors([restore] if restore else []))
+        if not TARGETS[run.options.target or "tensorflow"].feeds_defaults:
+            signed = [end for signature in meta.signatures.values() for end in signature.inputs]
+            drop_defaults(map(interface.value, signed))
         self.anonymous = anonymous_state(program) if self.python else []
         self.saved = SavedValues(program, checkpoint, restore, meta.partitions())
         self.restorer = Restorer(program.graph)
@@ -121,20 +126,21 @@ class InferenceModel:
                 not can_hold_state and run.apply(unused_updates, program)
             ):
                 run.optimize(program, self.meta.graph_data)
-            if not can_hold_state and self._expose_state():
+            if self._expose_state(can_hold_state):
                 run.optimize(program, self.meta.graph_data)
         if self.inits and not self.inits[0].control_inputs:
             self.drop_init()
         run.apply(recorded_shapes, program)
 
-    def _expose_state(self) -> bool:
+    def _expose_state(self, can_hold_state: bool) -> bool:
         """Several signatures, or an init op, could not share a variable once it is a tensor."""
         graph, meta = self.program.graph, self.meta
         has_init = any(init.control_inputs for init in self.inits)
         if len(meta.signatures) > 1 or has_init or self.anonymous:
             return False
         before = set(graph)
-        if not self.run.apply(state_as_io, self.program):
+        passes = [reference_as_io] if can_hold_state else [reference_as_io, state_as_io]
+        if not [step for step in passes if self.run.apply(step, self.program)]:
             return False
         graph.settle_names()
         ends = [node.output for node in graph if node.preserved and node not in before]

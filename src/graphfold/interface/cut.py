@@ -142,6 +142,16 @@ def close_other_inputs(graph: Graph, inputs: list[Value]) -> list[Value]:
     return [node.output for node in missing if node in needed]
 
 
+def drop_defaults(inputs: Iterable[Value]) -> None:
+    """Inputs that will be fed become plain placeholders."""
+    for value in inputs:
+        node = value.node
+        if node.op == "PlaceholderWithDefault" and not (node.opaque or node.control_outputs):
+            attrs = {"dtype": value.dtype, "shape": node.attr("shape")}
+            node.become("Placeholder", (), Attrs(attrs))
+            node.set_control_inputs(())
+
+
 def set_value(graph: Graph, value: Value, given: Any) -> None:
     """Put a constant in a tensor's place."""
     tensor, node = _as_tensor(value, given), value.node

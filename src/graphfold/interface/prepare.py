@@ -9,6 +9,7 @@ from graphfold.ir.program import Program
 from graphfold.options import Options
 from graphfold.rewrite.analysis import declare_shapes
 from graphfold.rewrite.journal import Journal
+from graphfold.targets import TARGETS
 
 
 def prepare(program: Program, options: Options, journal: Journal) -> GraphIO:
@@ -30,6 +31,8 @@ def prepare(program: Program, options: Options, journal: Journal) -> GraphIO:
         for node in lookup.nodes.values():
             preserve_whole(node)
     if options.inputs is not None:
+        if not TARGETS[options.target or "tensorflow"].feeds_defaults:
+            cut.drop_defaults(inputs)
         missing = cut.close_other_inputs(graph, inputs)
         for value in missing:
             journal.warn(f"the outputs need {value.node.name!r}, which --inputs lacks. It stays.")

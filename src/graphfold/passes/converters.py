@@ -2,11 +2,14 @@
 
 from graphfold.errors import Refusal
 from graphfold.ir import dtypes
-from graphfold.ir.graph import Graph
+from graphfold.ir.attrs import Attrs
+from graphfold.ir.graph import MERGES, Graph, redirect
 from graphfold.ir.program import Function
 from graphfold.ops.effects import STRUCTURED, WHILES
+from graphfold.ops.inference import infer_constant, infer_stale
 from graphfold.options import Math, Options
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.control_deps import IN_LOOP
 from graphfold.rewrite.journal import Became, Edit, Removed
 from graphfold.rewrite.registry import named_pass
 
@@ -108,6 +111,57 @@ def whole_loops(top: Graph, context: Context) -> bool:
                 node.attrs, changed = node.attrs.updated({_LOWERED: False}), True
                 journal.record(Became(node.op))
     return changed
+
+
+@named_pass
+def branch_constants(top: Graph, context: Context) -> bool:
+    """A node behind a `Switch` shares no constant, since tf2onnx moves that into the branch."""
+    if all(merge.is_loop_merge() for merge in top.nodes_of(MERGES)):
+        return False
+    journal, changed = context.journal, False
+    for node in top:
+        if not node.control_deps or node.control_deps & IN_LOOP or not node.is_open():
+            continue
+        for index, value in enumerate(node.inputs):
+            is_shared = value.op == "Const" and not value.is_single_use
+            if is_shared and value.const and journal.begin(node, "branch_constants"):
+                copy = top.add_constant(value.node.name, value.const)
+                copy.set_control_inputs(value.node.control_inputs)
+                infer_constant(copy)
+                node.set_input(index, copy.output)
+                journal.record(Became(node.op))
+                changed = True
+    return changed
+
+
+@named_pass
+def unread_outputs(top: Graph, context: Context) -> bool:
+    """In a GraphDef, an output that a node reads becomes an `Identity` that none does."""
+    journal, changed = context.journal, False
+    for node in top:
+        is_output = node.preserved and len(node.outputs) == 1 and node.inputs and node.is_read()
+        if not is_output or node.is_input() or not node.is_open() or context.effects.of(node):
+            continue
+        if not context.options.keep_all and journal.begin(node, "unread_outputs"):
+            inner = top.add_with(f"{node.name}/{node.op}", node.op, node.inputs, node.attrs)
+            inner.device = node.device
+            inner.set_control_inputs(node.control_inputs)
+            node.hand_control_outputs_to(inner)
+            redirect(node.output, inner.output)
+            node.become("Identity", [inner.output], Attrs({"T": node.output.dtype}))
+            node.set_control_inputs(())
+            journal.record(Became("Identity"))
+            changed = True
+    infer_stale(top.sort() if changed else [])
+    return changed
+
+
+@named_pass
+def basic_layers(top: Graph, context: Context) -> bool:
+    """Above `exact`, a graph of known sizes that OpenCV may misread is rebuilt of basic layers."""
+    from graphfold.passes.opencv.rebuild import rebuild  # Few runs need it.
+
+    return rebuild(top, context)
 
 
 @named_pass

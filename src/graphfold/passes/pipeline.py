@@ -70,7 +70,12 @@ ROUND: tuple[Pass, ...] = (
     list_shapes,
     facts.update_effects,
 )
-FINISH: tuple[Pass, ...] = (unused_functions, name_outputs, converters.explicit_defaults)
+FINISH: tuple[Pass, ...] = (
+    unused_functions,
+    name_outputs,
+    converters.branch_constants,
+    converters.explicit_defaults,
+)
 
 
 def run_passes(passes: Iterable[Pass], graph: Graph, context: Context) -> bool:

@@ -112,7 +112,7 @@ class Context:
             for value in node.outputs if node.alive and node.op not in BACK_EDGES else ():
                 shape, sizes = value.shape, value.symbolic_value
                 if shape and not dims.is_static(shape) and not _has_shape_from_input(value):
-                    if not value.may_alias_variable and not value.is_ref:
+                    if not (value.may_alias_variable or value.is_ref or _is_in_idiom(value)):
                         _offer(self._by_shape.setdefault(shape, []), value)
                 if sizes is not None and None not in sizes:
                     key = (value.dtype, shape, sizes)
@@ -156,6 +156,13 @@ def _has_shape_from_input(value: Value) -> bool:
     if first.shape is not value.shape or first.may_alias_variable or first.is_ref:
         return False
     return first.control_deps == deps or not (first.control_deps or deps & IN_LOOP)
+
+
+def _is_in_idiom(value: Value) -> bool:
+    """tf2onnx allows no further reader of a spectrum, or of the indices that stack an array."""
+    if value.op == "Range":
+        return any(bound.op == "TensorArraySizeV3" for bound in value.node.inputs)
+    return value.dtype.is_complex
 
 
 def _offer(candidates: list[Value], value: Value) -> None:

@@ -200,7 +200,7 @@ class _Sweep:
             raise Refusal(f"{rule.name} may change its result", f"--math {rule.math}")
         if rule.changes_gradients:
             self._context.require_no_gradient(node.inputs)
-        outcome = self._rewriter.replace(node, replacement)
+        outcome = self._rewriter.replace(node, replacement, rule.may_grow)
         if outcome is None:
             return False
         journal.record(outcome)

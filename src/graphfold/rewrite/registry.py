@@ -76,6 +76,7 @@ class Rule:
     is_forced: bool = False
     only_if: int = 0  # Unless 0, it is tried only on nodes that have one of these traits.
     is_guard: bool = False
+    may_grow: bool = False
     takes_context: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -95,6 +96,7 @@ def rule(
     changes_gradients: bool = False,
     only_if: int = 0,
     is_guard: bool = False,
+    may_grow: bool = False,
 ) -> Callable[[_Function], _Function]:
     """Register a rule for nodes of these ops, or of any op if none is given.
 
@@ -105,13 +107,22 @@ def rule(
     gradients, so the rule leaves the floats of a model that may still be trained. `only_if`
     saves time for a rule of any op: it is not called on a node with none of these `traits`.
     A `LATE` rule that `is_guard` only puts nodes before inputs, so it also gets excluded nodes.
+    With `may_grow`, a target cannot do without its constants, so only `--max-growth` limits them.
     """
 
     def register(function: _Function) -> _Function:
         name = function.__name__
         assert name not in RULES, f"two rules are named {name}"
         RULES[name] = Rule(
-            name, ops, function, math, stage, changes_gradients, only_if=only_if, is_guard=is_guard
+            name,
+            ops,
+            function,
+            math,
+            stage,
+            changes_gradients,
+            only_if=only_if,
+            is_guard=is_guard,
+            may_grow=may_grow,
         )
         return function
 

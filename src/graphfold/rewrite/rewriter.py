@@ -38,7 +38,9 @@ class Rewriter:
         self._context = work.context
         self._deps = work.deps
 
-    def replace(self, node: Node, replacement: Replacement) -> Outcome | None:
+    def replace(
+        self, node: Node, replacement: Replacement, may_grow: bool = False
+    ) -> Outcome | None:
         """Apply what a rule returned. Gives None if there was nothing to change.
 
         Raises `Refusal` where the replacement would be unsafe or too large.
@@ -64,7 +66,7 @@ class Rewriter:
             self._deps.lost(node, leaves)  # It may refuse.
         if type(replacement) is New and replacement.like is not node:
             _check_other_outputs(node, replacement)
-        if tensors:
+        if tensors and not (may_grow and self._context.options.max_growth is None):
             self._context.budget.spend([node], tensors, leaves)
         if type(replacement) is New:
             return self._become(node, replacement, leaves)

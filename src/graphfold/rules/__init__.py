@@ -26,6 +26,7 @@ from graphfold.rules import (
     unrolling,
     layouts,
     lowering,
+    spectra,
     remapper,
 )
 
@@ -53,6 +54,7 @@ __all__ = [
     "remapper",
     "reshapes",
     "sizes",
+    "spectra",
     "transposes",
     "unrolling",
 ]

@@ -155,6 +155,19 @@ def plain_slice(node: Node) -> Replacement:
     return None if target is None else New("Reshape", sliced, target)
 
 
+@rule("StridedSlice", stage=LATE)
+def new_axes_by_expanding(node: Node) -> Replacement:
+    """A `StridedSlice` that only adds axes becomes an `ExpandDims` for each, whatever the sizes."""
+    axes = strided_axes(node) or []
+    if not all(axis.step is not Step.INDEX and axis.takes_everything for axis in axes):
+        return None
+    result: Operand = node.inputs[0]
+    for place, axis in enumerate(axes):
+        if axis.step is Step.NEW:
+            result = New("ExpandDims", result, Tensor.of(place, dtypes.INT32))
+    return result if isinstance(result, New) else None
+
+
 @rule("SplitV", stage=LATE, changes_gradients=True)
 def split_as_slices(node: Node) -> Replacement:
     """A `SplitV` of floats into parts of known sizes becomes a `Slice` for each."""

@@ -4,7 +4,7 @@ import math
 import re
 
 from graphfold.ir import dims, dtypes
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import Node
 from graphfold.ir.tensor import Tensor
 from graphfold.options import Math
 from graphfold.rewrite.registry import New, Operand, Replacement, rule
@@ -57,11 +57,11 @@ def einsum_as_matmul(node: Node) -> Replacement:
     features, units = math.prod(matrix.shape[:summed]), matrix.shape[summed:]
     rows = New("Reshape", data, indices([-1, features]))
     product = New("MatMul", rows, matrix.reshaped((features, math.prod(units))))
-    target = constant_target(node.output) or _shape_with(data, len(data.shape) - summed, units)
+    target = constant_target(node.output) or shape_with(data, len(data.shape) - summed, units)
     return New("Reshape", product, target)
 
 
-def _shape_with(data: Value, count: int, others: tuple[int, ...]) -> Operand:
+def shape_with(data: Operand, count: int, others: tuple[int, ...]) -> Operand:
     """The first `count` sizes of `data`, and then `others`."""
     first = New("Slice", New("Shape", data, out_type=dtypes.INT32), indices([0]), indices([count]))
     return New("ConcatV2", first, indices(others), Tensor.of(0, dtypes.INT32))

@@ -66,6 +66,8 @@ def shape_of_source(node: Node) -> Replacement:
     shaped = [operand for operand in source.inputs if operand.shape != ()]
     if len(shaped) != 1 or dims.is_static(value.shape):
         return None
+    if shaped[0].dtype.is_complex and not value.dtype.is_complex:
+        return None  # tf2onnx reads a spectrum only for its magnitude.
     if node.op.endswith("Like") and shaped[0].dtype is not value.dtype:
         return None
     return New.copy(node, shaped[0]) if shaped[0].dtype.has_values else None

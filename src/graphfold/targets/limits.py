@@ -6,6 +6,7 @@ from graphfold.ir import dtypes
 from graphfold.ir.graph import PLACEHOLDERS, Node
 
 UNKNOWN_SIZES = "with unknown sizes"
+UNSORTED = "in the order that TensorFlow leaves when it does not sort"
 _ONLY_STORE = PLACEHOLDERS | {"Cast", "Const", "Identity", "Reshape", "ReadVariableOp"}
 
 
@@ -31,6 +32,16 @@ def list_of_unknown_shape(node: Node) -> str:
     if sizes is None or (-1 in sizes and node.inputs[0].shape != ()):
         return UNKNOWN_SIZES
     return ""
+
+
+def input_of_unknown_rank(node: Node) -> str:
+    return UNKNOWN_SIZES if node.op == "Placeholder" and node.output.rank is None else ""
+
+
+def unsorted_top_k(node: Node) -> str:
+    """Any order is right for the op, but the layers after it may have learned TensorFlow's."""
+    is_free = node.op == "TopKV2" and not node.attr("sorted") and node.inputs[1].scalar() != 1
+    return UNSORTED if is_free else ""
 
 
 def channels_first_volume(node: Node) -> str:

@@ -1,20 +1,27 @@
 """OpenVINO's converter, and then its CPU plugin."""
 
 from graphfold.ir.graph import Node
-from graphfold.targets.limits import UNKNOWN_SIZES
+from graphfold.targets import limits
 from graphfold.targets.target import FOR_CONVERTERS, Target, names
 
 
 def _odd_input(node: Node) -> str:
     if node.op == "PlaceholderWithDefault" and node.output.may_be_fed:
         return "as an input"  # It takes the default, without a word.
-    return UNKNOWN_SIZES if node.op == "Placeholder" and node.output.rank is None else ""
+    return limits.input_of_unknown_rank(node)
+
+
+def _complex(node: Node) -> str:
+    """It keeps the two parts apart itself, but not through these ops."""
+    is_complex = node.op in ("Cast", "Const", "Exp") and node.output.dtype.is_complex
+    return "of complex numbers" if is_complex else ""
 
 
 TARGET = Target(
     "openvino",
     "OpenVINO",
-    adds=FOR_CONVERTERS | names("pad_after_expansion"),
+    adds=FOR_CONVERTERS | names("pad_after_expansion unread_outputs"),
     cannot_bear=names("subtract_epsilon"),  # It fuses a normalization only if that is a sum.
-    limits=(_odd_input,),
+    limits=(_odd_input, _complex, limits.unsorted_top_k),
+    feeds_defaults=False,
 )

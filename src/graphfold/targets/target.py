@@ -29,6 +29,8 @@ class Target:
         reads_variables: bool = True,
         holds_state: bool = False,
         needs_dense_constants: bool = False,
+        feeds_defaults: bool = True,
+        need_sizes: frozenset[str] = frozenset(),
     ) -> None:
         self.name = name  # As `--target` takes it.
         self.title = title  # As messages name it.
@@ -40,6 +42,8 @@ class Target:
         self.reads_variables = reads_variables  # Of a SavedModel, if only by freezing them itself.
         self.holds_state = holds_state  # It keeps what one run assigns to a variable for the next.
         self.needs_dense_constants = needs_dense_constants
+        self.feeds_defaults = feeds_defaults  # If not, an input with a default always has that.
+        self.need_sizes = need_sizes  # Ops that are rewritten once all sizes are known.
 
     @cached_property
     def ops(self) -> frozenset[str]:
@@ -51,9 +55,16 @@ class Target:
     def reads(self, op: str) -> bool:
         return self.reads_every_op or op in self.ops
 
+    def limit_on(self, node: Node) -> str:
+        return next(filter(None, (limit(node) for limit in self.limits)), "")
+
+    def refuses(self, node: Node) -> bool:
+        return not self.reads(node.op) or bool(self.limit_on(node))
+
 
 def names(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
 FOR_CONVERTERS = names("unmark_calls unroll_one_trip item_of_list stack_of_list state_as_io")
+FOR_CONVERTERS |= names("reference_as_io complex_as_pairs")

@@ -6,6 +6,7 @@ name those forms. `conversions/tfjs/` mends others as it writes a `model.json`.
 
 from graphfold.ir import dtypes
 from graphfold.ir.graph import Node
+from graphfold.targets import limits
 from graphfold.targets.target import FOR_CONVERTERS, Target, names
 
 _CONVOLUTIONS = names("Conv2D Conv3D")
@@ -41,6 +42,8 @@ def _types(node: Node) -> str:
         is_list_op = "TensorList" in node.op or node.op in _PASS_LISTS
         if value.dtype is dtypes.VARIANT and not is_list_op:
             return "of a list"
+    if node.op == "Exp" and node.output.dtype.is_complex:
+        return "of complex numbers"
     if node.op == "Mean" and node.output.dtype.is_integer:
         return "of integers"
     return ""
@@ -121,6 +124,6 @@ TARGET = Target(
     | names("squared_difference reciprocal_root center_before_scaling")
     | names("float32_layers channels_last split_groups erfc_as_erf einsum_as_matmul"),
     cannot_bear=names("transpose_into_einsum"),
-    limits=(_types, _outputs, _windows, _ignored_settings, _texts),
+    limits=(_types, _outputs, _windows, _ignored_settings, _texts, limits.unsorted_top_k),
     reads_variables=False,
 )

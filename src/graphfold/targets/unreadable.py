@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from graphfold.ir import dims
 from graphfold.ir.graph import FUNCTION_ENDS, VARIABLES, Node, ancestors
 from graphfold.ir.program import Program
 from graphfold.targets.limits import UNKNOWN_SIZES
@@ -40,6 +41,8 @@ def unreadable(
     found: dict[tuple[str, str], Unreadable] = {}
     for function, nodes in _running(program, outputs):
         flags = _flags(nodes, program)
+        if any(node.is_input() and not dims.is_static(node.output.shape) for node in nodes):
+            flags = {n: "--input-shape" for n in nodes if n.op in target.need_sizes} | flags
         for node in nodes:
             form = _unreadable_form(node, program, target)
             if form is not None:
@@ -72,7 +75,7 @@ def _unreadable_form(node: Node, program: Program, target: Target) -> str | None
         return ""
     if node.signature is None or node.invalid:
         return None
-    return next(filter(None, (limit(node) for limit in target.limits)), None)
+    return target.limit_on(node) or None
 
 
 def _flags(nodes: list[Node], program: Program) -> dict[Node, str]:

@@ -1,9 +1,12 @@
 """Turn the variables that a run updates into inputs and outputs, for consumers without state."""
 
 import re
+from collections.abc import Callable
 
+from graphfold.ir import dims
 from graphfold.ir.attrs import NO_ATTRS
 from graphfold.ir.graph import SWITCHES, Graph, Node, Value, ancestors, typed_attrs
+from graphfold.rewrite.analysis import shape_attr
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Became, Edit
 from graphfold.rewrite.registry import named_pass
@@ -11,36 +14,69 @@ from graphfold.variables.handles import Flow, Flows
 
 _STEPS = {"AssignAddVariableOp": "AddV2", "AssignSubVariableOp": "Sub"}
 _ACCESSES = ("ReadVariableOp", "AssignVariableOp", *_STEPS)
+_STEPS |= {"AssignAdd": "AddV2", "AssignSub": "Sub"}
+_UPDATES = ("Assign", "AssignAdd", "AssignSub")  # Of a reference variable.
 
 
 @named_pass
 def state_as_io(top: Graph, context: Context) -> bool:
     """A variable that a frozen model updates becomes the input NAME_in and the output NAME_out."""
+    return _expose(top, context, "state_as_io", _accesses)
+
+
+@named_pass
+def reference_as_io(top: Graph, context: Context) -> bool:
+    """So does a reference variable of TensorFlow 1 that is updated once, after all its reads."""
+    return _expose(top, context, "reference_as_io", _only_update)
+
+
+def _expose(
+    top: Graph, context: Context, rule: str, find: Callable[[Flow, list[Node]], list[Node]]
+) -> bool:
     journal, changed = context.journal, False
     nodes = top.sort()
     for flow in Flows(context.program).all:
-        accesses = _accesses(flow, nodes)
+        accesses = find(flow, nodes) if _runs_once(flow) else []
         if accesses and not journal.is_full:
             (variable,) = flow.variables
-            edit = Edit("", variable.name, variable.op, "state_as_io", Became("Placeholder"))
+            edit = Edit("", variable.name, variable.op, rule, Became("Placeholder"))
             _thread(variable, accesses, top)
             journal.note(edit)
             changed = True
     return changed
 
 
-def _accesses(flow: Flow, nodes: list[Node]) -> list[Node]:
-    """The reads and writes in an order of execution, if each runs once in every run."""
+def _runs_once(flow: Flow) -> bool:
+    """Whether each op that is given the variable runs once in every run."""
     handle, *copies = flow.values
-    readers = set(handle.readers)
     if copies or flow.blocker is None or handle.node.opaque or handle.node.preserved:
-        return []
-    if not all(node.op in _ACCESSES and not node.opaque for node in readers):
-        return []
-    if any(node.op in SWITCHES for node in ancestors(readers)):
-        return []
-    accesses = [node for node in nodes if node in readers]
+        return False
+    is_open = not any(node.opaque for node in handle.readers)
+    return is_open and not any(node.op in SWITCHES for node in ancestors(handle.readers))
+
+
+def _accesses(flow: Flow, nodes: list[Node]) -> list[Node]:
+    """The reads and writes in an order of execution."""
+    readers = set(flow.values[0].readers)
+    accesses = [node for node in nodes if node in readers and node.op in _ACCESSES]
     return accesses if len(accesses) == len(readers) else []
+
+
+def _only_update(flow: Flow, nodes: list[Node]) -> list[Node]:
+    """A read of a reference may share its buffer, and would then see a later update."""
+    handle, update = flow.values[0], flow.blocker
+    if update is None or update.op not in _UPDATES or not dims.is_static(handle.declared):
+        return []
+    if any(node.signature is None or node.signature.takes_ref for node in update.output.readers):
+        return []
+    earlier, aliases = ancestors([update]), [handle]
+    for alias in aliases:
+        readers = set(alias.readers) - {update}
+        results = {value for node in readers for value in node.outputs}
+        if alias.preserved or not readers <= earlier or any(value.is_ref for value in results):
+            return []
+        aliases += [value for value in results if value.may_alias_variable and value not in aliases]
+    return [update]
 
 
 def _thread(variable: Node, accesses: list[Node], graph: Graph) -> None:
@@ -49,6 +85,9 @@ def _thread(variable: Node, accesses: list[Node], graph: Graph) -> None:
     attrs = {"dtype": variable.attr("dtype"), "shape": variable.attr("shape")}
     start = graph.add(f"{name}_in", "Placeholder", **attrs)
     value = start.output
+    value.declared = shape_attr(variable)
+    for reader, index in list(variable.output.uses) if variable.output.is_ref else ():
+        reader.set_input(index, value)
     for node in accesses:
         if node.op == "ReadVariableOp":
             _become(node, "Identity", [value])

@@ -15,6 +15,7 @@ from graphfold.ir.graph import Graph, Node, ancestors
 from graphfold.ir.program import Program
 from graphfold.rewrite.journal import Journal
 from graphfold.targets import TARGETS
+from graphfold.targets.limits import UNSORTED, unsorted_top_k
 from graphfold.targets.unreadable import unreadable
 
 _MOST_LISTED = 8
@@ -77,9 +78,8 @@ class OptimizedGraphModel(Optimized):
 
 
 def _warn_of_free_order(graph: Graph, journal: Journal) -> None:
-    """Any order is right for the op, but the layers after it may have learned TensorFlow's."""
     for node in graph:
-        if node.op == "TopKV2" and not node.attr("sorted") and node.inputs[1].scalar() != 1:
+        if unsorted_top_k(node):
             journal.warn(
                 f"TopKV2 {node.name!r} is unsorted, and TensorFlow.js gives its values in another "
                 "order than TensorFlow does."
@@ -87,7 +87,7 @@ def _warn_of_free_order(graph: Graph, journal: Journal) -> None:
 
 
 def _check_ops(program: Program) -> None:
-    found = unreadable(program, TARGETS["tfjs"])
+    found = [entry for entry in unreadable(program, TARGETS["tfjs"]) if entry.form != UNSORTED]
     if not found:
         return
     listed = [

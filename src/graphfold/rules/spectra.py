@@ -1,0 +1,164 @@
+"""Complex numbers as pairs of floats, for the targets that have few complex ops or none."""
+
+import numpy as np
+
+from graphfold.ir import dtypes
+from graphfold.ir.dtypes import Array
+from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
+from graphfold.options import Math
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
+from graphfold.rules.matching import ADDS, indices
+from graphfold.rules.products import shape_with
+from graphfold.targets import TARGETS
+
+# The real and the imaginary part. The second is None where it is zero.
+Parts = tuple[Operand, Operand | None]
+_MOVES = ("Reshape", "Transpose", "ExpandDims", "Squeeze", "Slice", "StridedSlice", "Identity")
+_LONGEST_TRANSFORM = 2048  # Its two matrices take 17 MB.
+_MOST_OPS = 64
+
+
+@rule("ComplexAbs", "Real", "Imag", "Angle", "IRFFT", math=Math.DEFAULT, stage=LATE, may_grow=True)
+def complex_as_pairs(node: Node, context: Context) -> Replacement:
+    """Complex ops that the target lacks work on pairs of floats, and a real FFT is a `MatMul`."""
+    target, chain = TARGETS[context.options.target or "tensorflow"], _complex_sources(node)
+    if node.inputs[0].dtype is not dtypes.COMPLEX64 or len(chain) > _MOST_OPS:
+        return None
+    if not any(map(target.refuses, chain)):
+        return None
+    parts = _Pairs().of(node.inputs[0])
+    if parts is None or parts[1] is None:
+        return None
+    real, imaginary = parts[0], parts[1]
+    match node.op:
+        case "Real":
+            return real
+        case "Imag":
+            return imaginary
+        case "Angle":
+            return New("Atan2", imaginary, real)
+        case "ComplexAbs":
+            return New("Sqrt", New("AddV2", New("Square", real), New("Square", imaginary)))
+    waves = _waves(node.inputs[1].scalar())
+    if waves is None or _last_size(node.inputs[0]) != waves.shape[1]:
+        return None
+    length, bins = waves.shape
+    # Each bin stands for its mirror image too, unless it is its own.
+    weights = np.where(2 * np.arange(bins) % length, 2, 1) / length
+    inverse = (waves * weights).T
+    like = node.inputs[0]
+    return New("AddV2", _times(real, inverse.real, like), _times(imaginary, inverse.imag, like))
+
+
+def _complex_sources(node: Node) -> list[Node]:
+    """The node, and those whose complex results reach it."""
+    found = [node]
+    for reader in found:
+        if len(found) <= _MOST_OPS:
+            found += {v.node for v in reader.inputs if v.dtype.is_complex and v.node not in found}
+    return found
+
+
+def _last_size(value: Value) -> object:
+    return value.shape[-1] if value.shape else None
+
+
+def _waves(length: int | None) -> Array | None:
+    """The matrix of a real FFT, with a row for each sample."""
+    if length is None or not 1 < length <= _LONGEST_TRANSFORM:
+        return None
+    turns = np.outer(np.arange(length), np.arange(length // 2 + 1)) % length / length
+    waves: Array = np.exp(-2j * np.pi * turns)
+    return waves.round(12)  # What should be zero then is.
+
+
+def _floats(values: Array) -> Tensor:
+    return Tensor.of(np.array(values, np.float32, order="C"), dtypes.FLOAT32)
+
+
+def _times(data: Operand, matrix: Array, like: Value) -> New:
+    """Along the last axis. The other sizes are those of `like`, whose rank is known."""
+    rows = New("Reshape", data, indices([-1, len(matrix)]))
+    *outer, _ = like.shape or ()
+    sizes = [size if isinstance(size, int) else -1 for size in outer]
+    target: Operand = indices([*sizes, matrix.shape[1]])
+    if sizes.count(-1) > 1 or 0 in sizes:
+        target = shape_with(data, len(outer), matrix.shape[1:])
+    return New("Reshape", New("MatMul", rows, _floats(matrix)), target)
+
+
+def _sum(op: str, left: Operand | None, right: Operand | None) -> Operand | None:
+    if right is None:
+        return left
+    if left is None:
+        return New("Neg", right) if op == "Sub" else right
+    return New(op, left, right)
+
+
+def _product(left: Operand | None, right: Operand | None) -> Operand | None:
+    return None if left is None or right is None else New("Mul", left, right)
+
+
+class _Pairs:
+    """Finds the parts of each value once. Both have its shape."""
+
+    def __init__(self) -> None:
+        self._found: dict[Value, Parts | None] = {}
+
+    def of(self, value: Value) -> Parts | None:
+        if value not in self._found:
+            self._found[value] = self._split(value)
+        return self._found[value]
+
+    def _split(self, value: Value) -> Parts | None:
+        if value.const is not None:
+            numbers = value.const.array()
+            return _floats(numbers.real), _floats(numbers.imag) if numbers.imag.any() else None
+        node = value.made_by(*_MOVES, *ADDS, "Sub", "Mul", "Exp", "Conj", "Cast", "Complex", "RFFT")
+        if node is None:
+            return None
+        first = node.inputs[0]
+        if not first.dtype.is_complex:
+            return self._made_of_floats(node) if first.dtype is dtypes.FLOAT32 else None
+        if first.dtype is not value.dtype or (parts := self.of(first)) is None:
+            return None
+        real, imaginary = parts
+        if node.op in _MOVES:
+            moved = imaginary and New.copy(node, imaginary, *node.inputs[1:])
+            return New.copy(node, real, *node.inputs[1:]), moved
+        if node.op == "Conj":
+            return real, _sum("Sub", None, imaginary)
+        if node.op == "Exp":
+            size = New("Exp", real)
+            if imaginary is None:
+                return size, None
+            return New("Mul", size, New("Cos", imaginary)), New("Mul", size, New("Sin", imaginary))
+        return self._combined(node, parts) if len(node.inputs) == 2 else None
+
+    def _made_of_floats(self, node: Node) -> Parts | None:
+        data = node.inputs[0]
+        if node.op == "Cast":
+            return data, None
+        if node.op == "Complex":
+            is_alike = data.shape is not None and data.shape == node.inputs[1].shape
+            return (data, node.inputs[1]) if is_alike else None
+        waves = _waves(node.inputs[1].scalar())
+        if waves is None or _last_size(data) != len(waves):
+            return None
+        return _times(data, waves.real, data), _times(data, waves.imag, data)
+
+    def _combined(self, node: Node, left: Parts) -> Parts | None:
+        right = self.of(node.inputs[1])
+        if right is None:
+            return None
+        (a, b), (c, d) = left, right
+        if node.op == "Mul":
+            real = _sum("Sub", New("Mul", a, c), _product(b, d))
+            assert real is not None
+            return real, _sum("AddV2", _product(a, d), _product(b, c))
+        shapes = {value.shape for value in (*node.inputs, node.output)}
+        if (b is None) != (d is None) and (len(shapes) > 1 or None in shapes):
+            return None  # The one imaginary part might lack the shape of the sum.
+        return New(node.op, a, c), _sum(node.op, b, d)

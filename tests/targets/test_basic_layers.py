@@ -1,0 +1,189 @@
+"""Graphs that are rebuilt for OpenCV give the original's answers there, and in TensorFlow."""
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from oracle import run, v1
+from samples import graph_of
+
+import graphfold
+from graphfold.passes.opencv import rebuild
+from graphfold.targets import TARGETS
+
+cv2 = pytest.importorskip("cv2")
+
+
+def weights(*shape):
+    return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(np.float32)
+
+
+def layer_norm(x):
+    mean, variance = tf.nn.moments(x, -1, keepdims=True)
+    size = x.shape[-1]
+    return (x - mean) * tf.math.rsqrt(variance + 0.1) * weights(size) + weights(1, size)
+
+
+def attention(ids):
+    x = tf.gather(weights(7, 6), tf.where(ids < 0, ids + 7, ids))
+    heads = tf.transpose(tf.reshape(layer_norm(x), [2, 5, 3, 2]), [0, 2, 1, 3])
+    scores = tf.matmul(heads, heads, transpose_b=True)
+    shares = tf.nn.softmax(tf.where(tf.not_equal(ids, 0)[:, None, None, :], scores, -1e9))
+    return tf.einsum("bhqk,bhkd->bqhd", shares, heads)
+
+
+def convolved(x, filters=3, **settings):
+    kernel = weights(3, 2, x.shape[-1], filters)
+    return tf.nn.bias_add(tf.nn.conv2d(x, kernel, 1, "SAME", **settings), weights(filters))
+
+
+def conv1d(x, rate=1):
+    return tf.nn.convolution(x, weights(3, x.shape[-1], 4), padding="SAME", dilations=rate) + 1
+
+
+def spectral(x):
+    spectrum = tf.signal.rfft(x)
+    phase = tf.exp(1j * tf.cast(tf.math.angle(spectrum), tf.complex64))
+    return tf.signal.irfft(tf.cast(tf.sqrt(tf.abs(spectrum)), tf.complex64) * phase)
+
+
+def extremes(x):
+    lowest = x - tf.reduce_min(x, [1, 2], keepdims=True)
+    return tf.math.divide_no_nan(lowest, tf.nn.relu(x)), tf.maximum(x, tf.reduce_max(x, 0))
+
+
+def batch_norm(x):
+    settings = {"mean": [0.3], "variance": [2.0], "is_training": False}
+    return v1.nn.fused_batch_norm(x, [1.5], [0.7], **settings)[0]
+
+
+CUBE, IMAGE = (2, 5, 6), (2, 4, 6, 8)
+CASES = {
+    "attention": (attention, np.arange(-3, 7, dtype=np.int32).reshape(2, 5)),
+    "layer_norm": (layer_norm, CUBE),
+    "image_norm": (lambda x: convolved(layer_norm(tf.nn.relu(convolved(x)))), IMAGE),
+    "bytes": (lambda x: convolved(tf.cast(x, tf.float32)), np.uint8(weights(*IMAGE) * 99 + 99)),
+    "conv1d": (lambda x: conv1d(tf.tanh(conv1d(x)), 2), CUBE),
+    "batch_norm": (batch_norm, (1, 3, 4, 1)),
+    "one_plane": (lambda x: conv1d(x[..., None])[0], (1, 9)),
+    "dilated": (lambda x: convolved(x[:, ::-1], dilations=2), IMAGE),
+    "pixels": (lambda x: tf.nn.depth_to_space(convolved(x, 8), 2), IMAGE),
+    "unshuffled": (lambda x: tf.nn.space_to_depth(x, 2), IMAGE),
+    "resized": (lambda x: tf.nn.avg_pool(tf.image.resize(x[:, ::2], (5, 7)), 2, 1, "SAME"), IMAGE),
+    "spectral": (spectral, (3, 16)),
+    "extremes": (extremes, CUBE),
+    "sums": (lambda x: (tf.reduce_sum(x, [0, 2]), tf.reduce_mean(x, 1)), CUBE),
+    "slices": (lambda x: x[1, ::2, None, 1::3] / x[0, -1:, :2], CUBE),
+    "stacks": (lambda x: tf.stack(tf.unstack(x, axis=1)[::-1], -1)[:, None, None], CUBE),
+    "splits": (
+        lambda x: tf.concat([*tf.split(x[:, ::2], [1, 5], 2)[::-1], weights(2, 3, 1)], 2),
+        CUBE,
+    ),
+    "tiles": (lambda x: tf.tile(x, [2, 1, 3]) - weights(4, 1, 18), CUBE),
+    "frames": (lambda x: tf.signal.frame(x, 6, 4), (2, 30)),
+    "pads": (lambda x: tf.pad(tf.pad(x, [[0, 1], [2, 0]], "SYMMETRIC"), [[1, 0], [1, 2]]), (3, 4)),
+    "turned": (lambda x: tf.matmul(weights(4, 5), x) @ weights(2, 6, 3), CUBE),
+    "signs": (lambda x: tf.cast((x > 0.5) | ~(x >= -0.2) & (x <= x[:1]), tf.float32), CUBE),
+    "whole": (lambda x: tf.cast(tf.cast(x * 3, tf.int32) * 2, tf.float32), CUBE),
+    "vector": (lambda x: 2 / (x[:, None] + x * x + 3), (5,)),
+    "batch_bias": (lambda x: (x - weights(4)) * weights(4), (3, 4)),
+}
+
+
+def optimized(function, x, shape=None, **flags):
+    outputs = []
+
+    def build():
+        results = function(v1.placeholder(x.dtype, shape or x.shape, name="x"))
+        outputs.extend(tf.identity(y, name="y").name for y in tf.nest.flatten(results))
+
+    graph = graph_of(build)
+    return graph, outputs, graphfold.optimize(graph, outputs=outputs, target="opencv", **flags)
+
+
+def in_opencv(result, outputs, x):
+    network = cv2.dnn.readNetFromTensorflow(
+        np.frombuffer(result.graph.SerializeToString(), np.uint8)
+    )
+    network.setInput(np.ascontiguousarray(x.transpose(0, 3, 1, 2) if x.ndim == 4 else x, "float32"))
+    names = [name.removesuffix(":0") for name in outputs]
+    answers = network.forward(names) if len(names) > 1 else [network.forward()]
+    return [y.transpose(0, 2, 3, 1) if y.ndim == 4 else y for y in answers]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_answers_agree(name):
+    function, x = CASES[name]
+    assert_agrees(function, weights(*x) if isinstance(x, tuple) else x)
+
+
+def assert_agrees(function, x):
+    graph, outputs, result = optimized(function, x)
+    assert not result.summary["unreadable"]
+    expected = run(graph, outputs, {"x:0": x})
+    in_tensorflow = run(result.graph, outputs, {"x:0": x})
+    for wanted, own, other in zip(expected, in_tensorflow, in_opencv(result, outputs, x)):
+        np.testing.assert_allclose(own, wanted, 1e-4, 1e-5, strict=True)
+        np.testing.assert_allclose(other.squeeze(), wanted.squeeze(), 1e-4, 1e-5, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("function", "flags", "blocker"),
+    [
+        (layer_norm, {"math": "exact"}, "Mean"),
+        (lambda x: tf.where(x > 0, tf.math.log(x), 0.0), {}, "SelectV2"),
+        (lambda x: tf.where(x[:1] > 0, x, 0.0), {}, "SelectV2"),
+        (lambda x: tf.cast(tf.cast(x * 999, tf.uint8), tf.float32), {}, "Cast"),
+        (lambda x: tf.cast(x, tf.int32), {}, "Cast"),
+        (lambda x: tf.gather([1.0, np.inf], tf.cast(x > 0, tf.int32)), {}, "GatherV2"),
+        (lambda x: tf.cumsum(layer_norm(x)), {}, "Cumsum"),
+    ],
+)
+def test_what_has_no_sound_translation_is_named(function, flags, blocker):
+    *_, result = optimized(function, weights(*CUBE), **flags)
+    assert blocker in [entry["op"] for entry in result.summary["unreadable"]]
+
+
+def test_a_plain_network_stays_and_unknown_sizes_are_asked_for():
+    *_, plain = optimized(lambda x: tf.nn.relu(convolved(x)), weights(*IMAGE))
+    assert "AvgPool" not in plain.summary["after"]["ops"]
+    *_, loose = optimized(layer_norm, weights(*CUBE), (None, 5, 6))
+    assert [entry["flag"] for entry in loose.summary["unreadable"]] == ["--input-shape"]
+    *_, doubted = optimized(lambda x: x * weights(5, 1), weights(*CUBE), (None, 5, 6))
+    assert "--input-shape" in doubted.summary["warnings"][0]
+    assert TARGETS["opencv"].need_sizes <= rebuild.TRANSLATIONS.keys()
+
+
+def test_the_check_feeds_integers_to_an_input_that_became_float():
+    ids = CASES["attention"][1]
+    *_, result = optimized(attention, ids, check=True, feed={"x": ids})
+    assert result.summary["inputs"][0]["dtype"] == "float32"
+
+
+STEPS = (
+    *(layer_norm, tf.tanh, tf.nn.softmax, tf.transpose),
+    lambda x: x * weights(x.shape[-1]) + weights(*x.shape[:1], *[1] * (len(x.shape) - 1)),
+    lambda x: tf.nn.bias_add(x, weights(x.shape[-1])) if len(x.shape) > 1 else x[None],
+    lambda x: tf.reshape(x, [-1, x.shape[-1]]) @ weights(x.shape[-1], 4),
+    lambda x: tf.reshape(x, [1, -1, x.shape[-1], 1]),
+    lambda x: tf.reshape(x, [x.shape[0], 1, -1, x.shape[-1] if len(x.shape) > 1 else 1]),
+    lambda x: convolved(x) if len(x.shape) == 4 else x[..., None],
+    lambda x: convolved(x) + tf.nn.relu(convolved(-x)) if len(x.shape) == 4 else x[:, None],
+    lambda x: tf.concat([x, tf.sigmoid(x)], -1),
+    lambda x: tf.concat([tf.abs(x), x], 0)[1:],
+    lambda x: x - tf.reduce_max(x, -1, keepdims=True),
+    lambda x: tf.reduce_mean(x, 1) if len(x.shape) > 1 else x,
+)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_a_random_chain_agrees(seed):
+    random = np.random.default_rng(seed)
+    steps = random.choice(STEPS, random.integers(2, 7))
+    x = weights(*random.integers(1, 4, random.integers(2, 5)))
+
+    def chain(x):
+        for step in steps:
+            x = step(x) if len(x.shape) < 5 else tf.reshape(x, [x.shape[0], -1])
+        return x
+
+    assert_agrees(chain, x)
