@@ -118,15 +118,23 @@ def test_a_node_with_an_unknown_attribute_stays(mark, stays):
     ("device", "lifted"),
     [("/GPU:0", ""), ("/device:CPU:0", "/device:CPU:0"), ("/GPU:1", None), ("/job:worker", None)],
 )
-def test_a_preferred_device_does_not_become_a_required_one(device, lifted):
-    @tf.function
-    def placed(x):
+@pytest.mark.parametrize("is_in_branch", [False, True])
+def test_a_preferred_device_does_not_become_a_required_one(device, lifted, is_in_branch):
+    def square(x):
         with tf.device(device):
             return tf.square(x)
 
+    @tf.function
+    def placed(x):
+        return tf.cond(x[0] > 0, lambda: square(x), lambda: x) if is_in_branch else square(x)
+
     model = graph_of(lambda: tf.negative(placed(v1.placeholder(tf.float32, [2], "x")), "y"))
-    squares = [node.device for node in optimized(model).node if node.op == "Square"]
-    assert squares == ([] if lifted is None else [lifted])
+    result = optimized(model)
+    assert ("PartitionedCall" in op_counts(result)) == (lifted is None)
+    if lifted is not None:
+        nodes = [*result.node, *(node for f in result.library.function for node in f.node_def)]
+        assert [node.device for node in nodes if node.op == "Square"] == [lifted]
+        assert answer(result, x=[2, 3]).tolist() == [-4, -9]
 
 
 def test_a_node_that_writes_out_its_name_keeps_it():

@@ -4,6 +4,7 @@ A region is a connected set of nodes that depend on constants alone. Its ends ar
 give the results of a loop or a container; rules fold whatever reads those.
 """
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -163,21 +164,25 @@ def _fetched(node: Node) -> list[Value]:
 
 def _replace(node: Node, outputs: list[Any], inside: dict[Node, None], graph: Graph) -> bool:
     """Free the rest of the graph from an end. Returns whether there was anything to do."""
-    constants = {}
-    for value in dict.fromkeys([*_fetched(node), *_wanted_values(node, inside)]):
-        if isinstance(tensor := outputs[value.port], Tensor):
-            constants[value] = graph.add_constant(node.name, tensor)
-            constants[value].device = node.device
-    waiters, read = _outer_waiters(node, inside), [value for value in constants if value.uses]
+
+    @functools.cache
+    def constant(value: Value) -> Value:
+        made = graph.add_constant(node.name, outputs[value.port])
+        made.device = node.device
+        return made.output
+
+    known = {value for value in node.outputs if isinstance(outputs[value.port], Tensor)}
+    fetched, waiters = _fetched(node), _outer_waiters(node, inside)
+    wanted = dict.fromkeys([*fetched, *_wanted_values(node, inside)])
+    read = [value for value in wanted if value in known and value.uses]
     for value in read:
-        redirect(value, constants[value].output)
+        redirect(value, constant(value))
     for waiter in waiters:  # The end is live, and has no effect that is seen outside its region.
         waiter.remove_control_input(node)
-    fetched = _fetched(node)
-    if not node.preserved or node.is_read() or not all(value in constants for value in fetched):
+    if not node.preserved or node.is_read() or not known.issuperset(fetched):
         return bool(read or waiters)
     op = ("NoOp", "Identity", "IdentityN")[min(len(fetched), 2)]
     attrs = typed_attrs(op, [value.dtype for value in fetched], {}) if fetched else NO_ATTRS
-    node.become(op, [constants[value].output for value in fetched], attrs)
+    node.become(op, [constant(value) for value in fetched], attrs)
     node.set_control_inputs(())
     return True

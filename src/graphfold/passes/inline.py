@@ -5,9 +5,9 @@ import re
 from graphfold.errors import Refusal
 from graphfold.ir.attrs import NO_ATTRS, Attrs
 from graphfold.ir.graph import ENTERS, Graph, Node, typed_attrs
-from graphfold.ir.program import FUNCTION_ENDS, Function, copy_nodes
+from graphfold.ir.program import FUNCTION_ENDS, Function, Program, copy_nodes
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import CALLS
+from graphfold.ops.effects import CALLS, STRUCTURED
 from graphfold.ops.marks import mark_on_call
 from graphfold.rewrite.callees import fits
 from graphfold.rewrite.calls import CallGraph, anchor
@@ -18,6 +18,7 @@ from graphfold.rewrite.registry import named_pass
 _LOCAL_DEVICE = (
     r"(?:/job:localhost)?(?:/replica:0)?(?:/task:0)?(?:/(?:device:)?(?P<type>CPU|GPU)(?::[0*])?)?"
 )
+_LOWERED = STRUCTURED - CALLS
 _NODE_BYTES = 80  # About what a node takes besides its names and tensors.
 # Each level of calls copies all those below it. So a function that has taken in this many levels
 # waits for the next round, and a deep chain of calls is joined piece by piece.
@@ -29,12 +30,10 @@ def inline_calls(top: Graph, context: Context) -> bool:
     """A call becomes the function's body, unless that is marked to stay whole or is too large."""
     journal, calls = context.journal, context.refresh_calls()
     levels: dict[Graph, int] = {}  # Of the calls that each edited graph has taken in.
-    may_end_dead: set[Graph] = set()
+    may_end_dead = _may_end_dead(calls)
+    has_devices = any(node.device for f in calls.callers_first for node in f.body.graph)
     # Callees first, so that no body is copied while it still has calls to inline.
     for function in reversed(calls.callers_first):
-        if function.body.graph in may_end_dead or function.body.may_await_dead_node():
-            may_end_dead.add(function.body.graph)
-            may_end_dead.update(site.graph for site in calls.sites[function])
         level = levels.get(function.body.graph, 0) + 1
         if level > _MOST_LEVELS:
             continue
@@ -44,13 +43,14 @@ def inline_calls(top: Graph, context: Context) -> bool:
             if site.node.op in CALLS or site.node.op == function.name
             if not site.node.opaque and fits(site.node, function)
         ]
+        if not sites:
+            continue
+        placed = _placed_nodes(function, context.program) if has_devices else []
         try:
-            if sites and function.body.graph in may_end_dead:
-                raise Refusal(
-                    "waiting for an effect in a branch that is not taken would leave it dead"
-                )
-            if sites:
-                _check(function, [site.node for site in sites], calls, context)
+            _check_devices([*placed, *(site.node for site in sites)])
+            if function.body.graph in may_end_dead:
+                raise Refusal("waiting for an effect in a branch not taken would leave it dead")
+            _check(function, [site.node for site in sites], calls, context)
         except Refusal as refusal:
             for node, graph in sites:
                 journal.function = graph.name
@@ -59,6 +59,8 @@ def inline_calls(top: Graph, context: Context) -> bool:
         for node, graph in sites:
             journal.function = graph.name
             if journal.begin(node, "inline_calls"):
+                for inner in placed:
+                    inner.device = _lifted_device(inner.device) or ""
                 inline(node, function, graph)
                 journal.record(Inlined())
                 levels[graph] = max(level, levels.get(graph, 0))
@@ -68,6 +70,33 @@ def inline_calls(top: Graph, context: Context) -> bool:
     return bool(levels)
 
 
+def _may_end_dead(calls: CallGraph) -> set[Graph]:
+    """The bodies that wait for an effect behind a `Switch`, themselves or in what they call."""
+    found: set[Graph] = set()
+    for function in reversed(calls.callers_first):
+        if function.body.graph in found or function.body.may_await_dead_node():
+            found.add(function.body.graph)
+            found.update(site.graph for site in calls.sites[function])
+    return found
+
+
+def _placed_nodes(function: Function, program: Program) -> list[Node]:
+    """The nodes with a device in a body, and in the branches and loops that TensorFlow lowers."""
+    nodes, seen = list(function.body.graph), set()
+    for node in nodes:
+        for callee in program.callees(node) if node.op in _LOWERED else ():
+            if callee not in seen:
+                seen.add(callee)
+                nodes += callee.body.graph
+    return [node for node in nodes if node.device]
+
+
+def _check_devices(nodes: list[Node]) -> None:
+    for device in dict.fromkeys(node.device for node in nodes):
+        if _lifted_device(device) is None:
+            raise Refusal(f"it only prefers the device {device!r}, which its nodes would require")
+
+
 def _check(function: Function, nodes: list[Node], calls: CallGraph, context: Context) -> None:
     for node in nodes:
         if mark := mark_on_call(node, function):
@@ -75,9 +104,6 @@ def _check(function: Function, nodes: list[Node], calls: CallGraph, context: Con
     if function.body.unawaited():
         raise Refusal("it has a side effect that nothing waits for, and that may or may not run")
     body = function.body.graph.nodes
-    for device in {node.device for node in (*body, *nodes)}:
-        if _lifted_device(device) is None:
-            raise Refusal(f"it only prefers the device {device!r}, which its nodes would require")
     for node in body:
         if node.op in ENTERS:
             raise Refusal("its loop's frame would no longer be its own")

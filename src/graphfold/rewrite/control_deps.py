@@ -64,6 +64,7 @@ class ControlDeps:
         self._frames = 0
         self._first_iteration = 0  # Of the Enters that give a value only once.
         self._exits = 0
+        self._defaults = 0  # Of the placeholders whose default has a side effect.
         self._both_sides: set[int] = set()  # For each predicate, its two bits together.
         # For each frame, the bits that all, and that any, of the values entering it have.
         self._around: dict[int, tuple[int, int]] = {}
@@ -133,7 +134,7 @@ class ControlDeps:
             if value.is_ref:
                 is_alias = self._effects.may_change(value)
             else:
-                is_alias = reads_alias and not copies(node.op)
+                is_alias = reads_alias and (not copies(node.op) or _may_be_bypassed(node))
             changed |= is_alias != value.may_alias_variable
             value.may_alias_variable = is_alias
         return reads_alias, changed
@@ -160,6 +161,8 @@ class ControlDeps:
             deps = 0
         outputs = [deps] * len(node.outputs)
         if node.op == "PlaceholderWithDefault":  # To wait for it is to compute its default.
+            if inherited & self._visible:
+                self._defaults |= deps & ~(UNTRACKED | IN_LOOP | self._frames)
             deps |= inherited & ~DEAD
         return deps, outputs
 
@@ -255,6 +258,8 @@ class ControlDeps:
         found: list[Value | Node] = []
         for source in [*node.control_inputs, *sources]:
             if not implies(have, source.control_deps):
+                if source.control_deps & self._defaults & ~have:
+                    _check_not_skipped(source)
                 have |= source.control_deps
                 found.append(source)
         return found
@@ -278,6 +283,20 @@ class ControlDeps:
             else:
                 raise Refusal("a side effect in another branch runs only because of this Merge")
         return found
+
+
+def _check_not_skipped(source: Value | Node) -> None:
+    """A node that is only waited for gives way to a mark: see the rule `keep_awaited_input`."""
+    if isinstance(source, Value) and not source.may_be_fed:
+        if source.node.preserved or source.node.opaque:
+            raise Refusal("Grappler would then compute the default of an input that is fed")
+
+
+def _may_be_bypassed(node: Node) -> bool:
+    """Grappler moves a product into a convolution's filter, which then reads the other factor."""
+    return node.op == "Mul" and any(
+        value.op == "Const" and value.shape == () for value in node.inputs
+    )
 
 
 def _common(masks: list[int]) -> int:

@@ -72,6 +72,7 @@ class _Use(NamedTuple):
 
     value: Value
     reader: Node | None
+    op_of_reader: str
     index_of_input: int
     dtype: DType
     shape: Shape | None
@@ -105,7 +106,7 @@ class Verifier:
         self._change = _Change(node, self._printer, [node])
         self._sources = [*node.sources()]
         self._uses = [
-            _Use(value, reader, index, value.dtype, value.shape)
+            _Use(value, reader, reader.op if reader else "", index, value.dtype, value.shape)
             for value in node.outputs
             if not value.control_deps & DEAD
             for reader, index in [*value.uses, *[(None, 0)] * value.preserved]
@@ -147,7 +148,8 @@ class Verifier:
 def _fault_of_use(use: _Use) -> str:
     reader, new = use.reader, use.value
     if reader is not None:
-        if not reader.alive or use.index_of_input >= len(reader.inputs):
+        is_replaced = not reader.alive or reader.op != use.op_of_reader
+        if is_replaced or use.index_of_input >= len(reader.inputs):
             return ""
         new = reader.inputs[use.index_of_input]
     return verify.replacement_fault(use.dtype, use.shape, new)
