@@ -21,6 +21,28 @@ import graphfold
 from graphfold import GraphfoldError
 
 
+@pytest.mark.parametrize("second", ["call", "cond", "loop"])
+def test_an_update_comes_before_a_later_read_in_a_function(tmp_path, second):
+    count = tf.Variable(0.0)
+
+    @tf.function
+    def step(x):
+        before = count.read_value()
+        count.assign_add(1.0)
+        return x + before
+
+    def model(x):
+        y = step(x)
+        if second == "cond":
+            return tf.cond(x[0, 0] < np.inf, lambda: step(y), lambda: y)
+        if second == "loop":
+            return tf.while_loop(lambda i, _: i < 1, lambda i, z: (i + 1, step(z)), [0, y])[1]
+        return step(y)
+
+    original = export(tmp_path / "m", model, count=count, step=step)
+    assert_same_model(optimized(original, tmp_path / "out"), original)
+
+
 def test_objects_functions_and_gradients_stay(tmp_path):
     w, offset = tf.Variable(weights(3)), tf.constant(weights(3, seed=1))
 

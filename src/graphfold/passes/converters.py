@@ -123,7 +123,8 @@ def branch_constants(top: Graph, context: Context) -> bool:
         if not node.control_deps or node.control_deps & IN_LOOP or not node.is_open():
             continue
         for index, value in enumerate(node.inputs):
-            is_shared = value.op == "Const" and not value.is_single_use
+            is_output = value.node.preserved and not context.options.keep_all
+            is_shared = value.op == "Const" and (len(value.uses) > 1 or is_output)
             if is_shared and value.const and journal.begin(node, "branch_constants"):
                 copy = top.add_constant(value.node.name, value.const)
                 copy.set_control_inputs(value.node.control_inputs)

@@ -7,7 +7,7 @@ something only if it brings a bit that the node's other inputs do not, and an ed
 loses no bit.
 
 An ordinary node has all the bits of its inputs. A node that can be live without them, such as a
-Merge or an Exit, has those that are sure to hold, and one bit of its own for the rest.
+Merge, an Exit or a call, has those that are sure to hold, and one bit of its own for the rest.
 """
 
 from collections.abc import Hashable, Sequence
@@ -26,7 +26,7 @@ from graphfold.ir.graph import (
     Node,
     Value,
 )
-from graphfold.ops.effects import Effect, Effects, effect_of_op
+from graphfold.ops.effects import CASES, IFS, STRUCTURED, Effect, Effects, effect_of_op
 from graphfold.ops.registry import elementwise_kernel
 
 # Beside DEAD, two bits have a fixed meaning.
@@ -37,6 +37,7 @@ _WORTH_A_SET = 8
 # Looking these up in their class would be much of the work for a node.
 _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
 _SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
+_BRANCHING = IFS | CASES
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
 _ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they may do nothing.
 
@@ -49,6 +50,11 @@ def copies(op: str) -> bool:
 def implies(have: int, wanted: int) -> bool:
     """Whether all of `wanted` is sure to hold where `have` does."""
     return not wanted & UNTRACKED and wanted & have == wanted
+
+
+def selector_deps(node: Node) -> int:
+    """Of the inputs of a node with functions, only what chooses a branch comes before all else."""
+    return node.inputs[0].control_deps if node.op in _BRANCHING and node.inputs else 0
 
 
 class ControlDeps:
@@ -104,6 +110,8 @@ class ControlDeps:
         if node.control_inputs:
             for other in node.control_inputs:
                 deps |= other.control_deps
+        if deps and node.op in STRUCTURED:
+            deps = self._taken_apart(node, deps)
         changed = False
         if self._effects.assigns_refs:
             reads_alias, changed = self._refresh_aliases(node)
@@ -124,6 +132,15 @@ class ControlDeps:
         for value in node.outputs:
             value.control_deps = deps
         return changed
+
+    def _taken_apart(self, node: Node, inherited: int) -> int:
+        """TensorFlow inlines calls, branches and loops. A part then waits only for its inputs."""
+        sure = inherited & (self.gates | self._exits) | selector_deps(node)
+        for other in node.control_inputs:
+            sure |= other.control_deps
+        if sure == inherited:
+            return sure
+        return sure | self._bit(node, visible=bool(inherited & ~sure & self._visible))
 
     def _refresh_aliases(self, node: Node) -> tuple[bool, bool]:
         """Returns whether the node may read a variable's buffer, and whether an output changed."""

@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable
 
 from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value
+from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import unknown_mark
-from graphfold.rewrite.control_deps import UNTRACKED
+from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
 from graphfold.rewrite.registry import named_pass
 from graphfold.rewrite.worklist import Worklist
 
@@ -94,7 +95,7 @@ def _idle_inputs(node: Node, gates: int) -> list[Node]:
     for other in sorted(controls, key=_DEPS, reverse=True) if len(controls) > 1 else controls:
         deps = other.control_deps
         if deps & UNTRACKED:
-            if node.inputs and any(value.node is other for value in node.inputs):
+            if node.op not in STRUCTURED and any(value.node is other for value in node.inputs):
                 idle.append(other)
         elif deps & have == deps:
             idle.append(other)
@@ -110,9 +111,11 @@ def _deps_through_data(node: Node, gates: int) -> int:
     if node.op == "IdentityN":  # Grappler drops the inputs whose outputs are not read.
         for value in node.inputs:
             have &= value.control_deps
-    if node.attrs.decoded.get("_lower_using_switch_merge"):  # Then an input gates only a part.
-        have &= ~gates
-    return have
+    if node.op not in STRUCTURED:
+        return have
+    # An input comes only before the part that reads it. Once lowered, it gates only that too.
+    is_lowered = node.attrs.decoded.get("_lower_using_switch_merge")
+    return selector_deps(node) | (0 if is_lowered else have & gates)
 
 
 @named_pass
