@@ -138,6 +138,9 @@ def merge_constants(node: Node, context: Context) -> Replacement:
     # OpenCV lets go of a weight once it has read it, and so cannot share one.
     if context.options.dense_constants and tensor.dtype.is_float:
         return None
+    if context.options.target and context.options.runs("branch_constants"):
+        if any(reader.control_deps for reader in node.output.readers):
+            return None  # That pass would part them again.
     twins = context.twins.setdefault((tensor.key(), node.device, *node.control_inputs), [])
     for twin in twins[-_MOST_COMPARED:]:
         if twin.alive and twin.output.const is not None and twin.output.const.same_bits(tensor):
