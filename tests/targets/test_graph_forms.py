@@ -105,6 +105,14 @@ def test_branches_stay_apart_without_a_target(consumer, tmp_path):
     converted(traced(branches), consumer, tmp_path, target=None)
 
 
+def test_a_branch_reads_its_own_sizes(tmp_path):
+    def sized(x):
+        y = tf.tanh(x)
+        return tf.cond(x[0, 0, 0] > 0, lambda: x * tf.cast(tf.shape(y)[0], tf.float32), lambda: x)
+
+    converted(traced(sized, (None, 3, 8)), "openvino", tmp_path, target=None)
+
+
 def test_branches_share_no_constant_in_onnx(tmp_path):
     graph = traced(lambda x: tf.cond(x[0, 0, 0] > 0, lambda: tf.sin(x) * 3, lambda: x + 3) * 3)
     assert converted(graph, "onnx", tmp_path)["rules"]["branch_constants"]

@@ -13,9 +13,8 @@ from graphfold.rewrite.callees import only_awaited_inputs
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.control_deps import IN_LOOP, implies
 from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
+from graphfold.rules.matching import FIND_BRANCHES
 
-# These tell where a branch starts by its Switches, so none may be bypassed, even without a target.
-_FIND_BRANCHES = (None, "onnx", "openvino")
 _MOST_INPUTS = 32
 
 
@@ -70,7 +69,7 @@ def implied_gates(node: Node, context: Context) -> Replacement:
     # Constants go first: what gates them is the likelier to have no other use.
     for index, value in sorted(enumerate(node.inputs), key=lambda pair: pair[1].const is None):
         ungated = _ungated(value) if value.control_deps else None
-        if ungated is None or (value.op == "Switch" and context.options.target in _FIND_BRANCHES):
+        if ungated is None or (value.op == "Switch" and context.options.target in FIND_BRANCHES):
             continue
         others = 0
         for position, other in enumerate(node.inputs):

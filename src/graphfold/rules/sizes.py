@@ -11,6 +11,7 @@ from graphfold.rewrite.registry import New, Operand, Replacement, rule
 from graphfold.rules.matching import (
     ADDS,
     DIVISIONS,
+    FIND_BRANCHES,
     check_placeless,
     constant_target,
     is_elementwise,
@@ -37,6 +38,8 @@ def constant_reshape_target(node: Node) -> Replacement:
 def share_sizes(node: Node, context: Context) -> Replacement:
     """Sizes are read once, from the earliest tensor that has them, and not computed again."""
     if node.op in _PASSING_ON:
+        return None
+    if context.options.target in FIND_BRANCHES and any(v.op == "Switch" for v in node.inputs):
         return None
     found: list[Operand | None] = [None] * len(node.outputs)
     is_any_found = False
