@@ -59,6 +59,7 @@ def batch_norm(x):
 CUBE, IMAGE = (2, 5, 6), (2, 4, 6, 8)
 CASES = {
     "attention": (attention, np.arange(-3, 7, dtype=np.int32).reshape(2, 5)),
+    "scaled_product": (lambda x: tf.tanh(tf.matmul(x, x, transpose_b=True) * 0.3), CUBE),
     "layer_norm": (layer_norm, CUBE),
     "image_norm": (lambda x: convolved(layer_norm(tf.nn.relu(convolved(x)))), IMAGE),
     "bytes": (lambda x: convolved(tf.cast(x, tf.float32)), np.uint8(weights(*IMAGE) * 99 + 99)),

@@ -136,6 +136,27 @@ def test_openvino_feeds_a_listed_input_that_had_a_default(tmp_path):
     converted(graph, "openvino", tmp_path, inputs="x")
 
 
+@pytest.mark.parametrize("is_ranked", [False, True])
+def test_openvino_converts_a_pool_after_an_empty_branch_only_if_ranks_are_known(
+    is_ranked, tmp_path
+):
+    def pooled(x):
+        def found():
+            column = tf.gather(x[0, 0], tf.where(x[0, 0] > 0))
+            return column[:, 0] if is_ranked else tf.squeeze(column)
+
+        some = tf.cond(x[0, 0, 0] > 0, found, lambda: tf.constant([], tf.float32))
+        return tf.nn.max_pool2d(tf.tile(some[:, None, None, None], [1, 4, 4, 1]), 2, 2, "VALID")
+
+    if is_ranked:
+        assert not blockers(traced(pooled), "openvino")
+        assert in_openvino(traced(pooled), ["y:0"], X, tmp_path)[0].shape[1:] == (2, 2, 1)
+        return
+    assert "Merge" in blockers(traced(pooled), "openvino")
+    with pytest.raises(Exception, match="Batch size is zero"):
+        in_openvino(traced(pooled), ["y:0"], X, tmp_path)
+
+
 def test_limits_are_named():
     for target in CONSUMERS:
         assert "TopKV2" in blockers(traced(lambda x: tf.nn.top_k(x, 3, sorted=False)[0]), target)

@@ -17,11 +17,27 @@ def _complex(node: Node) -> str:
     return "of complex numbers" if is_complex else ""
 
 
+def _empty_batch(node: Node) -> str:
+    """Where one side's rank is unknown, it takes the other's shape. No pool may then be empty."""
+    if node.op != "Merge" or all(value.rank is not None for value in node.inputs):
+        return ""
+    if not any(value.const is not None and not value.const.size for value in node.inputs):
+        return ""
+    later, seen = [node], {node}
+    for reader in later:
+        if reader.op in ("MaxPool", "AvgPool"):
+            return "of an empty constant and a tensor of unknown rank, before a pool"
+        new = [other for other in reader.dependents() if other not in seen]
+        seen.update(new)
+        later += new
+    return ""
+
+
 TARGET = Target(
     "openvino",
     "OpenVINO",
     adds=FOR_CONVERTERS | names("pad_after_expansion unread_outputs"),
     cannot_bear=names("subtract_epsilon"),  # It fuses a normalization only if that is a sum.
-    limits=(_odd_input, _complex, limits.unsorted_top_k),
+    limits=(_odd_input, _complex, _empty_batch, limits.unsorted_top_k),
     feeds_defaults=False,
 )

@@ -201,7 +201,9 @@ class Layers:
             turned = (self.transposed(data, (0, 2, 1)) for data in (right, left))
             return self.transposed(self.product(*turned), (0, 2, 1))
         operands = self.view(left, left.shape), self.view(right, right.shape)
-        return Data(shape, self.add("BatchMatMul", shape, *operands))
+        product = self.add("BatchMatMul", shape, *operands)
+        # OpenCV would merge an activation or a scaling into the product, and then not apply it.
+        return Data(shape, self.reshape(product, (batch * rows, columns)))
 
     def contracted(
         self, left: Data, first: Sequence[Any], right: Data, second: Sequence[Any], result: Any
