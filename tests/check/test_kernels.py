@@ -29,7 +29,9 @@ def reasons(result):
     [
         factors,
         lambda: tf.io.encode_png(tf.ones([2, 2, 1], tf.uint8), name="y"),
-        lambda: tf.io.decode_raw(b"\1\0\0\0", tf.bfloat16, name="y"),
+        lambda: tf.io.parse_tensor(
+            tf.io.serialize_tensor(tf.ones(2, tf.bfloat16)), tf.bfloat16, "y"
+        ),
     ],
 )
 def test_an_op_without_a_kernel_folds_only_with_the_flag(build):
