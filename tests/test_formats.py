@@ -119,6 +119,7 @@ def graph_def():
         lambda graph: str(graph).encode(),
         lambda graph: str(graph).encode("utf-8-sig"),
         lambda graph: str(graph).replace("\n", "\r\n").encode(),
+        lambda graph: f"# A comment\n{graph}".replace("\n", "\r").encode(),
         lambda graph: f"\ufeff# café\r\n\r\n{graph}# the end".encode(),
         lambda graph: v1.MetaGraphDef(graph_def=graph).SerializeToString(),
         lambda graph: f"# a comment\n{v1.MetaGraphDef(graph_def=graph)}".encode(),

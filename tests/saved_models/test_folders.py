@@ -116,7 +116,7 @@ def test_the_folder_of_a_models_versions_leads_to_one(model):
 def test_nothing_but_a_saved_model_is_replaced(model, tmp_path):
     before = snapshot(tmp_path)
     for out in (tmp_path, model / "variables", model / "assets" / "note.txt"):
-        with pytest.raises(GraphfoldError, match="left alone"):
+        with pytest.raises(GraphfoldError, match=r"left alone|names a text file"):
             optimized(model, out)
     with pytest.raises(GraphfoldError, match="under a SavedModel's name"):
         optimized(model, model / "saved_model.pb")

@@ -115,6 +115,9 @@ def test_a_branch_reads_its_own_sizes(tmp_path):
 
 def test_branches_share_no_constant_in_onnx(tmp_path):
     graph = traced(lambda x: tf.cond(x[0, 0, 0] > 0, lambda: tf.sin(x) * 3, lambda: x + 3) * 3)
+    *in_branches, last = [node for node in graph.node if node.op in ("Mul", "AddV2")]
+    for node in in_branches:
+        node.input[1] = last.input[1]
     assert converted(graph, "onnx", tmp_path)["rules"]["branch_constants"]
 
 

@@ -1,5 +1,6 @@
 """Protobuf's text format."""
 
+import io
 import re
 
 from graphfold.errors import GraphfoldError
@@ -22,7 +23,7 @@ def looks_like_text(data: Buffer) -> bool:
 
 def first_field(data: Buffer) -> str:
     """The name of a text message's first field."""
-    match = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\n]*+)*+(\w+)", data)
+    match = re.match(rb"(?:\xef\xbb\xbf)?(?:\s|#[^\r\n]*+)*+(\w+)", data)
     return match[1].decode() if match else ""
 
 
@@ -31,8 +32,8 @@ def to_binary(data: Buffer, message_name: str) -> bytes:
 
     message = schemas.message(message_name)()
     try:
-        lines = map(_with_short_strings, str(data, "utf-8-sig").split("\n"))
-        text_format.Parse("\n".join(lines), message)
+        lines = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig")
+        text_format.Parse("".join(map(_with_short_strings, lines)), message)
     except UnicodeDecodeError:
         raise GraphfoldError("it is text, but not UTF-8. Save it again as UTF-8.") from None
     except RecursionError:

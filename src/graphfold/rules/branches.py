@@ -112,12 +112,13 @@ def is_doubled_side(total: Node) -> bool:
     return side.dtype is not dtypes.STRING
 
 
-@rule(*IFS, *CASES, stage=LAST, changes_gradients=True)
+@rule(*IFS, *CASES, stage=LAST)
 def await_unused_arguments(node: Node, context: Context) -> Replacement:
     """An `If` or `Case` waits for an input that no branch uses, which Grappler would drop."""
     unused = only_awaited_inputs(node, context.program)
     if not unused or is_compiled(node.attrs):
         return None
+    context.require_no_gradient(node.inputs[index] for index in unused)
     inputs: list[Operand] = list(node.inputs)
     for index in unused:
         dtype = node.inputs[index].dtype

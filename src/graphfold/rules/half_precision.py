@@ -21,7 +21,7 @@ _CLAMPS = ("Relu", "Relu6")
 _MOST_PRODUCTS = 128
 
 
-@rule("Mul", math=Math.DEFAULT)
+@rule("Mul", math=Math.DEFAULT, changes_gradients=True)
 def layer_into_float32(node: Node, context: Context) -> Replacement:
     """A small float16 convolution before a float32 batch norm computes in float32 as well."""
     if node.output.dtype is not dtypes.FLOAT32 or not any(v.op == "Cast" for v in node.inputs):
@@ -38,7 +38,7 @@ def layer_into_float32(node: Node, context: Context) -> Replacement:
     return New.copy(node, *[widened if value.node is cast else value for value in node.inputs])
 
 
-@rule("Mul", *_CLAMPS, math=Math.DEFAULT)
+@rule("Mul", *_CLAMPS, math=Math.DEFAULT, changes_gradients=True)
 def activation_before_cast(node: Node, context: Context) -> Replacement:
     """The swish or `Relu` of a small float32 convolution comes before its cast to float16."""
     if node.output.dtype is not dtypes.FLOAT16 or context.is_compiled():
