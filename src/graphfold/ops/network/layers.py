@@ -4,7 +4,7 @@ from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import Node
 from graphfold.ops.arrays.facts import ranked, replaced, same_dim, sizes
 from graphfold.ops.network.windows import channel_axis
-from graphfold.ops.numeric.common import broadcast_shape, first_shape, require_rank
+from graphfold.ops.numeric.common import broadcast_shape, first_shape, require_rank_in
 from graphfold.ops.registry import Inferred, shape
 
 # Only the shape passes through these: what reads their values must still wait for them.
@@ -22,7 +22,7 @@ def same_image(node: Node) -> LooseShape:
 def batch_norm(node: Node) -> list[Inferred]:
     """The outputs past the mean and the variance are scratch space, which differs by device."""
     data, (depth,) = node.inputs[0], ranked(node.inputs[1], 1)
-    require_rank(data, 4, 5)
+    require_rank_in(data, 4, 5)
     if data.shape is None:
         return [None, (depth,), (depth,)]
     axis = channel_axis(node, len(data.shape))
@@ -39,7 +39,7 @@ def batch_norm_gradient(node: Node) -> list[Inferred]:
 @shape("BiasAddGrad")
 def bias_gradient(node: Node) -> LooseShape:
     data = node.inputs[0]
-    require_rank(data, 2)
+    require_rank_in(data, 2)
     return (data.shape[channel_axis(node, len(data.shape))] if data.shape else None,)
 
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from graphfold.errors import Invalid, Refusal
+from graphfold.errors import Invalid, Refusal, Unloadable
 from graphfold.ir import dims, dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
 from graphfold.ir.tensor import SMALL
+from graphfold.ops.arrays.facts import require_rank
 from graphfold.ops.evaluation import flush
 from graphfold.ops.numeric import symbolic
 from graphfold.ops.numeric.common import (
@@ -23,7 +24,7 @@ from graphfold.ops.numeric.common import (
     no_negative_zeros,
     refuse_drift,
     require_headroom,
-    require_rank,
+    require_rank_in,
     term_sizes,
     unify_shapes,
     widen,
@@ -183,8 +184,10 @@ def _channel_axis(node: Node, rank: int) -> int:
 @shape("BiasAdd", "BiasAddV1")
 def bias_add_shape(node: Node) -> Shape | None:
     value, bias = node.inputs
-    require_rank(value, 2)
-    require_rank(bias, 1, 1)
+    require_rank_in(value, 2)
+    require_rank(bias, 1)
+    if value.rank == 2 and node.attrs.get("data_format") == b"NCHW":
+        raise Unloadable("channels come first only from rank 3 on")
     if value.shape is None or bias.shape is None:
         return value.shape
     axis = _channel_axis(node, len(value.shape))

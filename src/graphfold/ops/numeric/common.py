@@ -35,16 +35,11 @@ def unify_shapes(first: Shape | None, second: Shape | None) -> Shape | None:
     return tuple(map(dims.unify, first, second))
 
 
-def require_rank(value: Value, least: int, most: int | None = None) -> None:
+def require_rank_in(value: Value, least: int, most: int | None = None) -> None:
+    """With no `most`, any rank from `least` on will do."""
     rank = value.rank
     if rank is not None and (rank < least or (most is not None and rank > most)):
         raise Invalid(f"{value.name} cannot have rank {rank} here")
-
-
-def positive_axis(axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise Invalid(f"axis {axis} is out of range for rank {rank}")
-    return axis % rank
 
 
 def is_whole(array: Array) -> bool:

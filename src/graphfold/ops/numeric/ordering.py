@@ -10,12 +10,13 @@ from graphfold.ir import dims
 from graphfold.ir.dims import Shape, Size
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import require_rank
 from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
     refuse_denormals,
     refuse_nan,
-    require_rank,
+    require_rank_in,
     widen,
 )
 from graphfold.ops.numeric.segments import count_in
@@ -25,8 +26,8 @@ from graphfold.ops.registry import Inferred, kernel, shape
 @shape("TopKV2")
 def top_k_shape(node: Node) -> list[Inferred]:
     value, k = node.inputs
-    require_rank(value, 1)
-    require_rank(k, 0, 0)
+    require_rank_in(value, 1)
+    require_rank(k, 0)
     if value.shape is None:
         return []
     count, available = count_in(k), value.shape[-1]
@@ -65,7 +66,7 @@ def _own_size(node: Node) -> Size:
 @shape("Unique", "UniqueWithCounts")
 def unique_shape(node: Node) -> list[Inferred]:
     value = node.inputs[0]
-    require_rank(value, 1, 1)
+    require_rank(value, 1)
     distinct = (_own_size(node),)
     shapes: list[Inferred] = [distinct, value.shape or (None,), distinct]
     return shapes[: len(node.outputs)]
@@ -88,7 +89,7 @@ def unique(node: Node, x: Array) -> list[Array]:
 @shape("ListDiff")
 def list_diff_shape(node: Node) -> list[Inferred]:
     for value in node.inputs:
-        require_rank(value, 1, 1)
+        require_rank(value, 1)
     return [(_own_size(node),)] * 2
 
 
@@ -102,8 +103,8 @@ def list_diff(node: Node, x: Array, y: Array) -> list[Array]:
 @shape("LowerBound", "UpperBound")
 def bound_shape(node: Node) -> Shape | None:
     rows, values = node.inputs
-    require_rank(rows, 2, 2)
-    require_rank(values, 2, 2)
+    require_rank(rows, 2)
+    require_rank(values, 2)
     if rows.shape is None or values.shape is None:
         return values.shape
     return (dims.unify(values.shape[0], rows.shape[0]), values.shape[1])

@@ -16,7 +16,7 @@ from graphfold.ops.numeric.common import (
     is_whole,
     refuse_drift,
     require_headroom,
-    require_rank,
+    require_rank_in,
     unify_shapes,
     widen,
 )
@@ -42,8 +42,8 @@ def _matrix(value: Value, flipped: bool) -> LooseShape:
 def matmul_shape(node: Node) -> LooseShape | None:
     left, right = node.inputs
     most = 2 if node.op == "MatMul" else None
-    require_rank(left, 2, most)
-    require_rank(right, 2, most)
+    require_rank_in(left, 2, most)
+    require_rank_in(right, 2, most)
     (rows, inner), (other_inner, columns) = map(_matrix, node.inputs, _flips(node))
     if inner is not None and other_inner is not None:
         dims.unify(inner, other_inner)
@@ -91,7 +91,7 @@ def _einsum_sizes(node: Node) -> tuple[dict[str, Dim], Shape | None, str]:
     for subscripts, value in zip(operands.split(","), node.inputs, strict=True):
         before, ellipsis, after = subscripts.partition("...")
         named = len(before + after)
-        require_rank(value, named, None if ellipsis else named)
+        require_rank_in(value, named, None if ellipsis else named)
         if value.shape is None:
             batch = None if ellipsis else batch
             continue

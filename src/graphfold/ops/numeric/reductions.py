@@ -12,15 +12,15 @@ from graphfold.ir import dtypes
 from graphfold.ir.dims import LooseShape, Shape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node
+from graphfold.ops.arrays.facts import axis_in, require_rank
 from graphfold.ops.numeric import symbolic
 from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
-    positive_axis,
     refuse_drift,
     refuse_nan,
     require_headroom,
-    require_rank,
+    require_rank_in,
     term_sizes,
     widen,
 )
@@ -30,7 +30,7 @@ Axes = tuple[int, ...]
 
 
 def _positive_axes(axes: Sequence[int], rank: int) -> Axes:
-    result = tuple([positive_axis(axis, rank) for axis in axes])
+    result = tuple([axis_in(axis, rank) for axis in axes])
     if len(set(result)) < len(result):
         raise Invalid("it names an axis twice")
     return result
@@ -182,13 +182,13 @@ def l2_loss(node: Node, x: Array) -> Any:
 @shape("ArgMax", "ArgMin")
 def position_shape(node: Node) -> LooseShape | None:
     value, dimension = node.inputs
-    require_rank(value, 1)
+    require_rank_in(value, 1)
     axis = dimension.scalar()
     if value.shape is None:
         return None
     if axis is None:
         return (None,) * (len(value.shape) - 1)
-    axis = positive_axis(axis, len(value.shape))
+    axis = axis_in(axis, len(value.shape))
     if value.shape[axis] == 0:
         raise Invalid("it searches an empty axis")
     return value.shape[:axis] + value.shape[axis + 1 :]
@@ -196,7 +196,7 @@ def position_shape(node: Node) -> LooseShape | None:
 
 @kernel("ArgMax", "ArgMin", flushes=True)
 def position(node: Node, x: Array, dimension: Array) -> Any:
-    require_rank(node.inputs[1], 0, 0)
+    require_rank(node.inputs[1], 0)
     refuse_nan(x)
     axis, x = int(dimension), widen(x)
     if not is_whole(x):
@@ -210,13 +210,13 @@ def position(node: Node, x: Array, dimension: Array) -> Any:
 
 @shape("Cumsum", "Cumprod", "CumulativeLogsumexp")
 def scan_shape(node: Node) -> Shape | None:
-    require_rank(node.inputs[1], 0, 0)
+    require_rank(node.inputs[1], 0)
     return node.inputs[0].shape
 
 
 @kernel("Cumsum", "Cumprod", exact=False, flushes=True)
 def scan(node: Node, x: Array, dimension: Array) -> Any:
-    axis = positive_axis(int(dimension), x.ndim)
+    axis = axis_in(int(dimension), x.ndim)
     refuse_drift(x.shape[axis], node.output.dtype)
     combine, prepare = (np.add, summands) if node.op == "Cumsum" else (np.multiply, factors)
     step = -1 if node.attr("reverse") else 1

@@ -8,12 +8,13 @@ from graphfold.errors import Invalid, Refusal
 from graphfold.ir.dims import Dim, LooseShape
 from graphfold.ir.dtypes import Array, DType
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.arrays.facts import require_rank
 from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
     refuse_drift,
     refuse_nan,
-    require_rank,
+    require_rank_in,
     unify_shapes,
     widen,
 )
@@ -54,8 +55,8 @@ def grouped(kind: str, rows: Array, ids: Array, count: int, dtype: DType) -> Arr
 @shape("SegmentMean", *[f"Segment{kind}" for kind in _KINDS])
 def sorted_shape(node: Node) -> LooseShape | None:
     data, ids = node.inputs
-    require_rank(data, 1)
-    require_rank(ids, 1, 1)
+    require_rank_in(data, 1)
+    require_rank(ids, 1)
     if data.shape is None:
         return None
     unify_shapes(data.shape[:1], ids.shape)
@@ -97,7 +98,7 @@ def sorted_segments(node: Node, data: Array, ids: Array) -> Any:
 @shape(*[f"UnsortedSegment{kind}" for kind in _KINDS])
 def unsorted_shape(node: Node) -> LooseShape | None:
     data, ids, count = node.inputs
-    require_rank(count, 0, 0)
+    require_rank(count, 0)
     if data.shape is None or ids.shape is None:
         return None
     unify_shapes(data.shape[: len(ids.shape)], ids.shape)
@@ -117,7 +118,7 @@ def unsorted_segments(node: Node, data: Array, ids: Array, count: Array) -> Any:
 
 @shape("Bincount")
 def bincount_shape(node: Node) -> LooseShape:
-    require_rank(node.inputs[1], 0, 0)
+    require_rank(node.inputs[1], 0)
     return (count_in(node.inputs[1]),)
 
 

@@ -12,13 +12,8 @@ from graphfold.ir import dtypes
 from graphfold.ir.dims import Shape
 from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node
-from graphfold.ops.numeric.common import (
-    first_shape,
-    limit_text,
-    positive_axis,
-    refuse_denormals,
-    unify_shapes,
-)
+from graphfold.ops.arrays.facts import axis_in
+from graphfold.ops.numeric.common import first_shape, limit_text, refuse_denormals, unify_shapes
 from graphfold.ops.numeric.reductions import reduced_shape
 from graphfold.ops.registry import kernel, shape
 
@@ -101,7 +96,7 @@ def reduce_join(node: Node, texts: Array, indices: Array) -> Any:
     separator = node.attr("separator")
     limit_text(texts.size, texts, extra=len(separator))
     # The axis that is listed first varies fastest.
-    axes = [positive_axis(axis, texts.ndim) for axis in reversed(indices.ravel().tolist())]
+    axes = [axis_in(axis, texts.ndim) for axis in reversed(indices.ravel().tolist())]
     kept = [axis for axis in range(texts.ndim) if axis not in axes]
     sizes = [math.prod(texts.shape[axis] for axis in group) for group in (kept, axes)]
     joined = np.array(

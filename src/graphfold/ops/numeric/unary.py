@@ -19,7 +19,7 @@ from graphfold.ops.numeric.common import (
     is_whole,
     no_negative_zeros,
     refuse_nan,
-    require_rank,
+    require_rank_in,
     widen,
 )
 from graphfold.ops.registry import kernel, shape
@@ -161,7 +161,7 @@ def bucketize(node: Node, x: Array) -> Any:
 
 @shape("Softmax", "LogSoftmax")
 def softmax_shape(node: Node) -> Shape | None:
-    require_rank(node.inputs[0], 1)
+    require_rank_in(node.inputs[0], 1)
     return node.inputs[0].shape
 
 
