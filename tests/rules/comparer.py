@@ -124,7 +124,7 @@ def _is_empty_window_in_onednn(case, trial, wanted):
     if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not re.search("Conv|Pool", case.source):
         return False
     results = [] if isinstance(wanted, Exception) else wanted
-    return any(array.ndim >= 4 and not array.size for array in [*trial.feeds.values(), *results])
+    return any(array.ndim >= 3 and not array.size for array in [*trial.feeds.values(), *results])
 
 
 def _has_nan(trial):

@@ -190,6 +190,17 @@ def ancestors(roots: Iterable[Node]) -> set[Node]:
     return found
 
 
+def descendants(roots: Iterable[Node]) -> set[Node]:
+    """`roots`, and every node that reads them or waits for them, however indirectly."""
+    pending = list(roots)
+    found = set(pending)
+    for node in pending:
+        fresh = [other for other in node.dependents() if other not in found]
+        found.update(fresh)
+        pending += fresh
+    return found
+
+
 def redirect(old: Value, new: Value) -> None:
     """Make every reader of `old` read `new`."""
     for reader, index in list(old.uses):

@@ -63,6 +63,7 @@ ROUND: tuple[Pass, ...] = (
     inline_calls,
     float32_layers,
     each_graph,
+    protect.keep_awaited_input,
     fold_loops_and_lists,
     hoist_invariants,
     facts.update_results,

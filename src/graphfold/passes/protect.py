@@ -4,7 +4,7 @@ from fnmatch import fnmatchcase
 
 from graphfold.errors import GraphfoldError, did_you_mean
 from graphfold.ir.attrs import Attrs
-from graphfold.ir.graph import Graph, Node, ancestors
+from graphfold.ir.graph import SHAPE_BARRIER, Graph, Node, Value, ancestors, descendants
 from graphfold.ir.program import CONTROL_RESULT, FUNCTION_ENDS, UNAWAITED, Body, Program
 from graphfold.ir.signatures import signature_of, standard_ops
 from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects, effect_of_op
@@ -12,10 +12,13 @@ from graphfold.ops.marks import unknown_mark
 from graphfold.options import Options
 from graphfold.rewrite.calls import CallGraph
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.journal import Journal
+from graphfold.rewrite.journal import Became, Journal
+from graphfold.rewrite.registry import named_pass
 
 # Converters read the ranges of a quantized model from these, unless all around them is constant.
 _QUANTIZATION = ("FakeQuant", "QuantizeAndDequantize")
+_MAY_BE_FED = ("PlaceholderWithDefault", "IdentityN")
+_KEPT_BY_GRAPPLER = "_grappler_do_not_remove"
 
 
 def check_exclusions(programs: list[Program], options: Options, journal: Journal) -> None:
@@ -57,7 +60,7 @@ def mark_opaque(graph: Graph, options: Options) -> None:
         if node.signature is not None:
             for name in node.attrs.decoded:
                 if name not in node.signature.kinds:
-                    node.opaque |= _has_own_meaning(node, options)
+                    node.opaque |= _has_own_meaning(node, options) or _shields_input(node)
                     break
     excluded = {
         op for op in ops - FUNCTION_ENDS if any(fnmatchcase(op, p) for p in options.exclude_ops)
@@ -78,19 +81,50 @@ def mark_opaque(graph: Graph, options: Options) -> None:
 
 def _left_to_run(graph: Graph) -> set[Node]:
     """The nodes that depend on more than constants, and all that those read."""
-    varying = [node for node in graph if node.opaque or effect_of_op(node.op)]
-    seen = set(varying)
-    for node in varying:
-        fresh = [other for other in node.dependents() if other not in seen]
-        seen.update(fresh)
-        varying += fresh
-    return ancestors(varying)
+    return ancestors(descendants(node for node in graph if node.opaque or effect_of_op(node.op)))
 
 
 def _has_own_meaning(node: Node, options: Options) -> bool:
     """Whether a node may ask for another kernel, cluster or gradient than its op's."""
     has_gradient = options.trainable and "_gradient_op_type" in node.attrs
     return bool(unknown_mark(node)) or (has_gradient and node.op not in CALLS)
+
+
+@named_pass
+def keep_awaited_input(top: Graph, context: Context) -> bool:
+    """Where nodes wait for an input whose default has a side effect, Grappler must not skip ahead.
+
+    It drops the ops that are only waited for, and so ends up waiting for the placeholder itself,
+    which then runs even though it is fed. It stops at a marked `Identity`.
+    """
+    journal, changed = context.journal, False
+    for node in top.nodes_of(_MAY_BE_FED):
+        for value in () if SHAPE_BARRIER in node.attrs else node.outputs:
+            if not value.may_be_fed or not value.control_deps:
+                continue
+            uses = [use for use in value.uses if not _shields_input(use[0])]
+            is_awaited = any(n.control_outputs for n in descendants(use[0] for use in uses))
+            if is_awaited and journal.begin(node, "keep_awaited_input"):
+                shield = _shield(value, top)
+                for reader, index in uses:
+                    reader.set_input(index, shield.output)
+                journal.record(Became(node.op))
+                context.pending.add(top)
+                changed = True
+    return changed
+
+
+def _shield(value: Value, top: Graph) -> Node:
+    shield = next(filter(_shields_input, value.readers), None)
+    if shield is None:
+        shield = top.add(f"{value.node.name}/fed", "Identity", [value], **{_KEPT_BY_GRAPPLER: True})
+        shield.opaque = True
+    return shield
+
+
+def _shields_input(node: Node) -> bool:
+    is_marked = node.op == "Identity" and _KEPT_BY_GRAPPLER in node.attrs
+    return is_marked and not node.control_inputs and node.inputs[0].op in _MAY_BE_FED
 
 
 def seal_inspected_functions(program: Program) -> None:

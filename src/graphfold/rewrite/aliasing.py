@@ -33,7 +33,7 @@ def with_variables_read_alike(
 def _reads_alike(node: Node, new: New) -> bool:
     nested = [operand for operand in new.inputs if not _is_same_buffer(operand)]
     is_same_kind = new.op == node.op or (copies(node.op) and copies(new.op))
-    is_same_kind |= node.op == "ConjugateTranspose"  # Its plainer forms copy where it does.
+    is_same_kind |= copies(node.op) and new.op == "Conj" and node.output.dtype.is_complex
     return is_same_kind and not any(leaf.may_alias_variable for leaf in contents(nested)[0])
 
 

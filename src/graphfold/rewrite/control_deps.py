@@ -39,6 +39,7 @@ _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
 _SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
 _BRANCHING = IFS | CASES
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
+_COPYING |= {"ConjugateTranspose"}  # Unlike `Transpose`, even where nothing moves.
 _ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they may do nothing.
 
 
@@ -70,7 +71,6 @@ class ControlDeps:
         self._frames = 0
         self._first_iteration = 0  # Of the Enters that give a value only once.
         self._exits = 0
-        self._defaults = 0  # Of the placeholders whose default has a side effect.
         self._both_sides: set[int] = set()  # For each predicate, its two bits together.
         # For each frame, the bits that all, and that any, of the values entering it have.
         self._around: dict[int, tuple[int, int]] = {}
@@ -115,7 +115,8 @@ class ControlDeps:
         changed = False
         if self._effects.assigns_refs:
             reads_alias, changed = self._refresh_aliases(node)
-            if reads_alias:  # The moment at which it reads matters, as that of an effect does.
+            # The moment at which it reads matters, as that of an effect does.
+            if reads_alias and node.op != ARGUMENT:
                 deps |= self._bit(node)
 
         if node.signature is None:
@@ -178,8 +179,6 @@ class ControlDeps:
             deps = 0
         outputs = [deps] * len(node.outputs)
         if node.op == "PlaceholderWithDefault":  # To wait for it is to compute its default.
-            if inherited & self._visible:
-                self._defaults |= deps & ~(UNTRACKED | IN_LOOP | self._frames)
             deps |= inherited & ~DEAD
         return deps, outputs
 
@@ -275,8 +274,6 @@ class ControlDeps:
         found: list[Value | Node] = []
         for source in [*node.control_inputs, *sources]:
             if not implies(have, source.control_deps):
-                if source.control_deps & self._defaults & ~have:
-                    _check_not_skipped(source)
                 have |= source.control_deps
                 found.append(source)
         return found
@@ -300,13 +297,6 @@ class ControlDeps:
             else:
                 raise Refusal("a side effect in another branch runs only because of this Merge")
         return found
-
-
-def _check_not_skipped(source: Value | Node) -> None:
-    """A node that is only waited for gives way to a mark: see the rule `keep_awaited_input`."""
-    if isinstance(source, Value) and not source.may_be_fed:
-        if source.node.preserved or source.node.opaque:
-            raise Refusal("Grappler would then compute the default of an input that is fed")
 
 
 def _may_be_bypassed(node: Node) -> bool:

@@ -18,7 +18,6 @@ _COMMUTATIVE = frozenset({"AddV2", "Mul", "Equal", "NotEqual", "LogicalAnd", "Lo
 _NEVER_MERGED = BACK_EDGES | EXITS | {"LoopCond", "Const", "Identity", "IdentityN", "RefMerge"}
 _NEVER_MERGED |= {"TensorListReserve"}  # tf2onnx needs one for each loop.
 _MOST_COMPARED = 8
-_PRESERVE = "_grappler_do_not_remove"
 
 
 @rule(stage=FIRST, only_if=traits.UNREAD)
@@ -74,23 +73,6 @@ def absorb_identity(node: Node, context: Context) -> Replacement:
     if takes_no_control_edges(source):
         return None
     return New.copy(source, *source.inputs)
-
-
-@rule("Identity", stage=LATE)
-def keep_awaited_input(node: Node) -> Replacement:
-    """Where nodes wait for an input whose default has a side effect, Grappler must not skip ahead.
-
-    It would have them wait for the placeholder itself, which then runs even though it is fed.
-    """
-    value = node.inputs[0]
-    if (
-        not node.control_outputs
-        or not value.may_be_fed
-        or not value.control_deps
-        or _PRESERVE in node.attrs
-    ):
-        return None
-    return New.copy(node, value, **{_PRESERVE: True})
 
 
 @rule("Assert")

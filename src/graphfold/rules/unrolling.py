@@ -4,7 +4,7 @@ from graphfold.ir.dtypes import Array
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.program import Body
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import WHILES
+from graphfold.ops.effects import WHILES, Effect
 from graphfold.ops.evaluation import run
 from graphfold.ops.marks import is_compiled
 from graphfold.ops.registry import KERNELS
@@ -35,7 +35,7 @@ def unroll_one_trip(node: Node, context: Context) -> Replacement:
 
 
 def _has_effects(body: Body, context: Context) -> bool:
-    return any(node.signature and not context.effects.is_pure(node) for node in body.graph)
+    return any(context.effects.of(node) > Effect.DISTINCT for node in body.graph)
 
 
 def _scalar(tensor: Tensor | None) -> Array | None:

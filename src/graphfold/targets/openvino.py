@@ -1,6 +1,6 @@
 """OpenVINO's converter, and then its CPU plugin."""
 
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, descendants
 from graphfold.targets import limits
 from graphfold.targets.target import FOR_CONVERTERS, Target, names
 
@@ -23,13 +23,8 @@ def _empty_batch(node: Node) -> str:
         return ""
     if not any(value.const is not None and not value.const.size for value in node.inputs):
         return ""
-    later, seen = [node], {node}
-    for reader in later:
-        if reader.op in ("MaxPool", "AvgPool"):
-            return "of an empty constant and a tensor of unknown rank, before a pool"
-        new = [other for other in reader.dependents() if other not in seen]
-        seen.update(new)
-        later += new
+    if any(later.op in ("MaxPool", "AvgPool") for later in descendants([node])):
+        return "of an empty constant and a tensor of unknown rank, before a pool"
     return ""
 
 
