@@ -12,7 +12,7 @@ from graphfold.rewrite import traits
 from graphfold.rewrite.callees import only_awaited_inputs
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.control_deps import IN_LOOP, implies
-from graphfold.rewrite.registry import LAST, New, Operand, Replacement, rule
+from graphfold.rewrite.registry import LAST, LATE, New, Operand, Replacement, rule
 from graphfold.rules.matching import FIND_BRANCHES
 
 _MOST_INPUTS = 32
@@ -112,7 +112,7 @@ def is_doubled_side(total: Node) -> bool:
     return side.dtype is not dtypes.STRING
 
 
-@rule(*IFS, *CASES, stage=LAST)
+@rule(*IFS, *CASES, stage=LATE, is_guard=True)
 def await_unused_arguments(node: Node, context: Context) -> Replacement:
     """An `If` or `Case` waits for an input that no branch uses, which Grappler would drop."""
     unused = only_awaited_inputs(node, context.program)
