@@ -27,6 +27,14 @@ def _check_types(op, inputs, attrs):
     wanted = [t for item in definition.input_arg for t in argument_types(item, definition, attrs)]
     if [tensor.dtype for tensor in inputs] != wanted:
         raise TypeError(f"{op} takes {wanted}")
+    for attr in definition.attr:  # Eager execution finds a kernel for some types beyond these.
+        allowed = attr.allowed_values.list.type if attr.type == "type" else None
+        if (
+            allowed
+            and attr.name in attrs
+            and tf.as_dtype(attrs[attr.name]).as_datatype_enum not in allowed
+        ):
+            raise TypeError(f"{op} does not allow that {attr.name}")
 
 
 class _Sampler(Builder):

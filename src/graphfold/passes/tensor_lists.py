@@ -8,6 +8,7 @@ from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import WHILES
 from graphfold.rewrite.callees import loop_body
 from graphfold.rewrite.context import Context
+from graphfold.rewrite.control_deps import implies
 from graphfold.rewrite.journal import Became
 from graphfold.rewrite.registry import named_pass
 
@@ -50,6 +51,8 @@ def _pass_tensor(loop: Node, index: int, body: Body, callees: list[Function]) ->
         return False
     if tensor.is_ref or any(read.output.dtype is not tensor.dtype for read in reads):
         return False
+    if any(map(_waits_for_its_shape, [source, *reads])):
+        return False
     for callee in callees:
         argument = callee.body.arguments[index]
         argument.output.dtype, argument.output.declared = tensor.dtype, None
@@ -68,6 +71,11 @@ def _pass_tensor(loop: Node, index: int, body: Body, callees: list[Function]) ->
 
 def _is_item(node: Node) -> bool:
     return node.op == "TensorListGetItem" and node.is_open()
+
+
+def _waits_for_its_shape(node: Node) -> bool:
+    """Whether a side effect or a branch would be lost with its last input, the shape of an item."""
+    return not implies(node.inputs[0].control_deps, node.inputs[-1].control_deps)
 
 
 def _without_shape(attrs: Attrs, index: int) -> Attrs:
