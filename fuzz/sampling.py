@@ -28,12 +28,9 @@ def _check_types(op, inputs, attrs):
     if [tensor.dtype for tensor in inputs] != wanted:
         raise TypeError(f"{op} takes {wanted}")
     for attr in definition.attr:  # Eager execution finds a kernel for some types beyond these.
-        allowed = attr.allowed_values.list.type if attr.type == "type" else None
-        if (
-            allowed
-            and attr.name in attrs
-            and tf.as_dtype(attrs[attr.name]).as_datatype_enum not in allowed
-        ):
+        allowed = attr.allowed_values.list.type if attr.type == "type" else ()
+        given = attrs.get(attr.name) if allowed else None
+        if given is not None and tf.as_dtype(given).as_datatype_enum not in allowed:
             raise TypeError(f"{op} does not allow that {attr.name}")
 
 

@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections.abc import Callable
 
-from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value
+from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import unknown_mark
 from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
@@ -60,6 +60,13 @@ def avoid_merged_ops(node: Node, work: Worklist) -> bool:
     if changed:
         work.refresh(node)
     return changed
+
+
+def would_wait_for_itself(first: Node, second: Node) -> bool:
+    """Whether, once oneDNN has merged two nodes, an edge that must stay would close a cycle."""
+    waiters = [other for other in first.control_outputs if not _can_pass_over(first, other)]
+    others = (source for source in second.sources() if source is not first)
+    return bool(waiters) and not ancestors(others).isdisjoint(waiters)
 
 
 def _can_pass_over(awaited: Node, waiter: Node) -> bool:

@@ -106,7 +106,7 @@ def rule(
     every level. With `changes_gradients`, the replacement has the node's values but not always its
     gradients, so the rule leaves the floats of a model that may still be trained. `only_if`
     saves time for a rule of any op: it is not called on a node with none of these `traits`.
-    A `LATE` rule that `is_guard` changes only where inputs come from, so it also gets excluded nodes.
+    A `LATE` rule that `is_guard` changes only a node's inputs, so it also gets excluded nodes.
     With `may_grow`, a target cannot do without its constants, so only `--max-growth` limits them.
     """
 

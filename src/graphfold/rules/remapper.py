@@ -10,7 +10,12 @@ from collections.abc import Iterator
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import FUSION_BARRIER, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.rewrite.control_edges import BATCH_NORMS, CONCATS, takes_no_control_edges
+from graphfold.rewrite.control_edges import (
+    BATCH_NORMS,
+    CONCATS,
+    takes_no_control_edges,
+    would_wait_for_itself,
+)
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
 from graphfold.rules import numerics
 from graphfold.rules.branches import is_doubled_side
@@ -35,6 +40,7 @@ _SUMS = ("AddN", *ADDS)
 _BIASES = ("BiasAdd", "BiasAddV1")
 _ENDS_OF_GROUPS = (
     "Bitcast",
+    "Conv2D",
     "Maximum",
     "LeakyRelu",
     "Elu",
@@ -220,8 +226,11 @@ def _is_fused_wrongly(value: Value, reader: Node) -> bool:
     if not value.dtype.is_float:
         return False
     match reader.op:
-        case "BiasAdd" | "BiasAddV1":  # Only one that is excluded is still there.
-            return _is_no_fused_bias(reader)
+        case "BiasAdd" | "BiasAddV1":  # One that `bias_as_sum` takes is still there if excluded.
+            is_cycle = value.op == "Conv2D" and would_wait_for_itself(value.node, reader)
+            return is_cycle or _is_no_fused_bias(reader)
+        case "Conv2D":
+            return value.op == "Pad" and would_wait_for_itself(value.node, reader)
         case "Maximum":
             return _is_no_leaky_relu(value, reader)
         case "LeakyRelu":
