@@ -157,6 +157,8 @@ class ControlFlow:
             lambda done, limit, *rest: (builder.op("AddV2", done, 1), limit, *listed(body(*rest))),
         ]
         functions, captures, results = self._define(bodies, variables, returns_captures=True)
+        if any(result.dtype != start.dtype for result, start in zip(results, variables)):
+            raise TypeError("a variable changes its type, which `tf.while_loop` refuses too")
         attrs["cond"], attrs["body"] = _names(functions)
         attrs |= {"output_shapes": [_UNKNOWN] * len(results), "parallel_iterations": 1}
         outputs = self._invoke("While", functions, results, variables + captures, **attrs)
