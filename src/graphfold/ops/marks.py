@@ -6,6 +6,7 @@ from graphfold.ir.graph import FUSION_BARRIER, SHAPE_BARRIER, Node
 from graphfold.ir.program import Function, Program
 from graphfold.ops.effects import CALLS, STRUCTURED
 
+LOWERED = "_lower_using_switch_merge"  # TensorFlow turns such a node into Switch and Merge.
 # These record what TensorFlow can work out again, or say nothing about a result.
 _HINTS = frozenset(
     {
@@ -18,7 +19,7 @@ _HINTS = frozenset(
     }
     | {"_handle_dtypes", "_handle_shapes", "_read_only_resource_inputs", "_collective_manager_ids"}
     | {"_has_manual_control_dependencies", "_acd_function_control_output", "_cloned"}
-    | {"_lower_using_switch_merge", "_lower_as_multi_device_function", "_num_original_outputs"}
+    | {LOWERED, "_lower_as_multi_device_function", "_num_original_outputs"}
     | {"_stateful_parallelism", "_independent_side_effects", "_disable_call_shape_inference"}
     | {"_gradient_op_type", "_XlaHasReferenceVars", "_grappler_do_not_remove"}
     | {"_construction_context", "_original_func_name", "_tf_data_function", "_disable_acd"}

@@ -7,6 +7,7 @@ from graphfold.ir.graph import MERGES, Graph, redirect
 from graphfold.ir.program import Function
 from graphfold.ops.effects import STRUCTURED, WHILES
 from graphfold.ops.inference import infer_constant, infer_stale
+from graphfold.ops.marks import LOWERED
 from graphfold.options import Math, Options
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.control_deps import IN_LOOP
@@ -18,7 +19,6 @@ _KEPT_WHOLE = (
     *("_noinline", "_xla_propagate_compile_time_consts"),
 )
 _INTERFACE = ("api_implements", "api_preferred_device", "time_major", "go_backwards")
-_LOWERED = "_lower_using_switch_merge"
 # OpenCV knows no op's signature. Without one of these it fails, or assumes another value.
 _READ_BY_OPENCV = frozenset(
     {"data_format", "alpha", "beta", "bias", "depth_radius", "epsilon", "is_training", "axis"}
@@ -105,10 +105,10 @@ def whole_loops(top: Graph, context: Context) -> bool:
     journal, changed = context.journal, False
     for node, graph in context.refresh_calls().all_sites:
         has_lists = any(value.dtype is dtypes.VARIANT for value in node.inputs)
-        if node.op in WHILES and has_lists and node.attrs.get(_LOWERED) and not node.opaque:
+        if node.op in WHILES and has_lists and node.attrs.get(LOWERED) and not node.opaque:
             journal.function = graph.name
             if journal.begin(node, "whole_loops"):
-                node.attrs, changed = node.attrs.updated({_LOWERED: False}), True
+                node.attrs, changed = node.attrs.updated({LOWERED: False}), True
                 journal.record(Became(node.op))
     return changed
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
 from graphfold.ops.effects import STRUCTURED
-from graphfold.ops.marks import unknown_mark
+from graphfold.ops.marks import LOWERED, unknown_mark
 from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
 from graphfold.rewrite.registry import named_pass
 from graphfold.rewrite.worklist import Worklist
@@ -121,7 +121,7 @@ def _deps_through_data(node: Node, gates: int) -> int:
     if node.op not in STRUCTURED:
         return have
     # An input comes only before the part that reads it. Once lowered, it gates only that too.
-    is_lowered = node.attrs.decoded.get("_lower_using_switch_merge")
+    is_lowered = node.attrs.decoded.get(LOWERED)
     return selector_deps(node) | (0 if is_lowered else have & gates)
 
 

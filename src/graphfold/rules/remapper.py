@@ -8,8 +8,10 @@ another rule made the pattern. Each gives the very same bits in a form that does
 from collections.abc import Iterator
 
 from graphfold.ir.attrs import ShapeAttr
-from graphfold.ir.graph import FUSION_BARRIER, Node, Value
+from graphfold.ir.graph import FUSION_BARRIER, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
+from graphfold.ops.effects import CASES, IFS
+from graphfold.ops.marks import LOWERED
 from graphfold.rewrite.control_edges import (
     BATCH_NORMS,
     CONCATS,
@@ -46,6 +48,7 @@ _ENDS_OF_GROUPS = (
     "Elu",
     *_SUMS,
     *_BIASES,
+    *sorted(IFS | CASES),
     *_ACTIVATION_CONSTANTS,
 )
 
@@ -221,6 +224,8 @@ def fusion_barrier(node: Node) -> Replacement:
 def _is_fused_wrongly(value: Value, reader: Node) -> bool:
     if reader.op == "Bitcast":
         return _is_no_single_bitcast(value, reader)
+    if reader.op in IFS | CASES:
+        return _may_change_sides(value, reader)
     if reader.op in _SUMS and is_doubled_side(reader):
         return True
     if not value.dtype.is_float:
@@ -240,6 +245,14 @@ def _is_fused_wrongly(value: Value, reader: Node) -> bool:
         case "AddN" | "Add" | "AddV2":
             return _is_transposed_layer(value, reader) or _is_no_attention(value, reader)
     return _nearly_is_activation(reader)
+
+
+def _may_change_sides(value: Value, branching: Node) -> bool:
+    """Where Grappler has a branch wait for an argument, it passes that node's first output too."""
+    if branching.attrs.get(LOWERED) or value not in branching.inputs[1:]:
+        return False
+    side = _behind_copies(value)
+    return side.op in SWITCHES and side.port > 0 and value.dtype.has_values and not value.is_ref
 
 
 def _is_no_single_bitcast(value: Value, second: Node) -> bool:
