@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from google.protobuf import text_format
-from oracle import building, run, v1
+from oracle import building, op_counts, run, session, v1
 
 import graphfold
 from graphfold.formats import graphdef, tensors, wire
@@ -20,6 +20,7 @@ PATTERNS = {
     "dense": ((2, 3), [1, 0, 3, 0, 5, 7]),
     "uniform": ((40, 5), [3] * 200),
     "tail": ((200,), [1, 0] + [5] * 198),
+    "short tail": ((200,), [1, 0] * 90 + [5] * 20),
     "negative": ((200,), [-1, 0] + [-2] * 198),
 }
 
@@ -193,3 +194,18 @@ def test_readers_are_in_the_files_order_though_an_input_comes_late():
     assert [waiter.name for waiter in nodes["a"].control_outputs] == ["b", "c"]
     assert [value.node.name for value in nodes["b"].inputs] == ["x", "late"]
     assert not nodes["x"].control_inputs and not nodes["late"].control_outputs
+
+
+@pytest.mark.parametrize("name", NUMERIC.split())
+def test_grappler_keeps_a_repeated_tail(name):
+    dtype = tf.as_dtype(name)
+    arrays = [np.array([1, 0] * pairs + [1] * (200 - 2 * pairs)) for pairs in (1, 30, 49, 50, 90)]
+    with building() as graph:
+        for index, array in enumerate(arrays):
+            tf.reverse(array[::-1].astype(dtype.as_numpy_dtype), [0], name=f"out{index}")
+    outputs = [f"out{index}:0" for index in range(len(arrays))]
+    result = graphfold.optimize(graph.as_graph_def(), outputs=outputs).graph
+    assert op_counts(result).keys() <= {"Const"}
+    with session(result, optimizers=True) as running:
+        for got, array in zip(running.run(outputs), arrays):
+            assert got.tolist() == array.tolist()
