@@ -74,6 +74,12 @@ def test_tensorflow_does_fuse_it_wrongly(example):
     assert not served_faults(case, result.serialized, comparison.expected)
 
 
+def test_a_case_on_a_constant_keeps_its_effects():
+    """This is no example, since inside a loop Grappler may keep such a `Case` running for ever."""
+    source = 'x = f32[3]; flags(exclude_op="Case"); after(Case(0, lambda: late(x), lambda: x), x)'
+    assert compare(source)["exact"].rules["keep_case_effects"]
+
+
 def test_with_onednn(pytestconfig):
     """TensorFlow reads the switch once, so this takes a process of its own."""
     chosen = "(onednn.txt or remapper.txt) and not surroundings"

@@ -7,6 +7,7 @@ from graphfold.ir.program import Function, Program
 from graphfold.ops.effects import CALLS, STRUCTURED
 
 LOWERED = "_lower_using_switch_merge"  # TensorFlow turns such a node into Switch and Merge.
+KEPT_BY_GRAPPLER = "_grappler_do_not_remove"
 # These record what TensorFlow can work out again, or say nothing about a result.
 _HINTS = frozenset(
     {
@@ -21,7 +22,7 @@ _HINTS = frozenset(
     | {"_has_manual_control_dependencies", "_acd_function_control_output", "_cloned"}
     | {LOWERED, "_lower_as_multi_device_function", "_num_original_outputs"}
     | {"_stateful_parallelism", "_independent_side_effects", "_disable_call_shape_inference"}
-    | {"_gradient_op_type", "_XlaHasReferenceVars", "_grappler_do_not_remove"}
+    | {"_gradient_op_type", "_XlaHasReferenceVars", KEPT_BY_GRAPPLER}
     | {"_construction_context", "_original_func_name", "_tf_data_function", "_disable_acd"}
 )
 # A call with one of these stays a call, and its function still means what its body says.

@@ -1,6 +1,6 @@
 """The last touches to a graph."""
 
-from graphfold.ir import dtypes
+from graphfold.ir import dims, dtypes
 from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import PLACEHOLDERS, SHAPE_BARRIER, SWITCHES, Graph, Node, Value, redirect
 from graphfold.ir.program import Program
@@ -70,19 +70,26 @@ def hide_failures(top: Graph, context: Context) -> bool:
 def hide_failures_in(graph: Graph, context: Context) -> bool:
     journal, changed = context.journal, False
     journal.function = graph.name
-    for node in [node for node in graph if node.invalid or node.unloadable]:
+    in_some_call = context.callees.failing
+    for node in [n for n in graph if n.invalid or n.unloadable or n in in_some_call]:
         plain = [index for index, value in enumerate(node.inputs) if _shows_shape(value)]
         if not plain or not journal.begin(node, "hide_failures"):
             continue
         for index in plain:
-            name, attrs = f"{node.name}/input_{index}", {SHAPE_BARRIER: True}
-            barrier = graph.add(
-                name, "PlaceholderWithDefault", [node.inputs[index]], shape=ShapeAttr(None), **attrs
-            )
+            name, value = f"{node.name}/input_{index}", node.inputs[index]
+            attrs = {"shape": _shown(node, index), SHAPE_BARRIER: True}
+            barrier = graph.add(name, "PlaceholderWithDefault", [value], **attrs)
             node.set_input(index, barrier.output)
         node.stale = changed = True
         journal.record(Became(node.op))
     return changed
+
+
+def _shown(node: Node, index: int) -> ShapeAttr:
+    """TensorFlow loads no graph in which it cannot count the blocks of these ops."""
+    shape = node.inputs[index].shape
+    is_needed = node.op in ("SpaceToBatchND", "BatchToSpaceND") and index == 1
+    return ShapeAttr(shape if is_needed and dims.is_static(shape) else None)
 
 
 def _shows_shape(value: Value) -> bool:

@@ -8,7 +8,7 @@ from graphfold.ir.graph import SHAPE_BARRIER, Graph, Node, Value, ancestors, des
 from graphfold.ir.program import CONTROL_RESULT, FUNCTION_ENDS, UNAWAITED, Body, Program
 from graphfold.ir.signatures import signature_of, standard_ops
 from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects, effect_of_op
-from graphfold.ops.marks import unknown_mark
+from graphfold.ops.marks import KEPT_BY_GRAPPLER, unknown_mark
 from graphfold.options import Options
 from graphfold.rewrite.calls import CallGraph
 from graphfold.rewrite.context import Context
@@ -18,7 +18,6 @@ from graphfold.rewrite.registry import named_pass
 # Converters read the ranges of a quantized model from these, unless all around them is constant.
 _QUANTIZATION = ("FakeQuant", "QuantizeAndDequantize")
 _MAY_BE_FED = ("PlaceholderWithDefault", "IdentityN")
-_KEPT_BY_GRAPPLER = "_grappler_do_not_remove"
 
 
 def check_exclusions(programs: list[Program], options: Options, journal: Journal) -> None:
@@ -117,13 +116,13 @@ def keep_awaited_input(top: Graph, context: Context) -> bool:
 def _shield(value: Value, top: Graph) -> Node:
     shield = next(filter(_shields_input, value.readers), None)
     if shield is None:
-        shield = top.add(f"{value.node.name}/fed", "Identity", [value], **{_KEPT_BY_GRAPPLER: True})
+        shield = top.add(f"{value.node.name}/fed", "Identity", [value], **{KEPT_BY_GRAPPLER: True})
         shield.opaque = True
     return shield
 
 
 def _shields_input(node: Node) -> bool:
-    is_marked = node.op == "Identity" and _KEPT_BY_GRAPPLER in node.attrs
+    is_marked = node.op == "Identity" and KEPT_BY_GRAPPLER in node.attrs
     return is_marked and not node.control_inputs and node.inputs[0].op in _MAY_BE_FED
 
 

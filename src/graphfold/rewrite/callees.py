@@ -54,11 +54,18 @@ def only_awaited_inputs(branching: Node, program: Program) -> list[int]:
     branches = program.callees(branching)
     if not branches or not all(fits(branching, branch) for branch in branches):
         return []
+    # A constant's own edges may only tie it to a loop that the node is in anyway.
+    around = 0
+    for value in branching.inputs:
+        around |= 0 if value.op == "Const" else value.control_deps
+    for other in branching.control_inputs:
+        around |= other.control_deps
     found = []
     for index, value in enumerate(branching.inputs[1:]):
         ends = [branch.body.arguments[index] for branch in branches]
         is_used = any(end.output.uses or end.control_outputs for end in ends)
-        is_late = value.control_deps & ~branching.inputs[0].control_deps
+        known = branching.inputs[0].control_deps | (around if value.op == "Const" else 0)
+        is_late = value.control_deps & ~known
         if is_late and not is_used and value.dtype.has_values:
             found.append(index + 1)
     return found
@@ -118,6 +125,7 @@ class Callees:
         self._exact = exact
         self._depth = 0
         self._known: dict[Hashable, Shapes] | None = None
+        self.failing: set[Node] = set()  # With the shapes of one caller, if not of all.
 
     @contextlib.contextmanager
     def remembering(self) -> Iterator[None]:
@@ -177,6 +185,7 @@ class Callees:
                 break
             shapes = results if turn < MOST_TURNS else [None] * len(shapes)
         if declare(arguments, before):
+            self.failing.update(node for node in nodes if node.invalid or node.unloadable)
             infer_stale(nodes, self._exact, self.declare_results)
         self._depth -= 1
         return results

@@ -4,8 +4,8 @@ from graphfold.errors import Refusal
 from graphfold.ir import dtypes
 from graphfold.ir.graph import BACK_EDGES, DEAD, ENTERS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import CASES, IFS, STRUCTURED
-from graphfold.ops.marks import is_compiled
+from graphfold.ops.effects import CASES, IFS, STRUCTURED, Effect
+from graphfold.ops.marks import KEPT_BY_GRAPPLER, LOWERED, is_compiled
 from graphfold.ops.network.windows import has_odd_window
 from graphfold.options import Math
 from graphfold.rewrite import traits
@@ -124,6 +124,16 @@ def await_unused_arguments(node: Node, context: Context) -> Replacement:
         dtype = node.inputs[index].dtype
         inputs[index] = Tensor.of(b"" if dtype is dtypes.STRING else 0, dtype)
     return New.copy(node, *inputs)
+
+
+@rule("Case", stage=LATE, is_guard=True)
+def keep_case_effects(node: Node, context: Context) -> Replacement:
+    """A `Case` with side effects is marked, since Grappler may turn it into a call without any."""
+    if node.attrs.get(LOWERED) or context.effects.of(node) is not Effect.VISIBLE:
+        return None
+    if KEPT_BY_GRAPPLER in node.attrs:
+        return None
+    return New.copy(node, *node.inputs, **{KEPT_BY_GRAPPLER: True})
 
 
 @rule(*IFS, *CASES)

@@ -160,6 +160,13 @@ def fused_bias_works(linear: Node) -> bool | None:
     return False if isinstance(channels, int) and isinstance(depth, int) else None
 
 
+def may_fuse_wrongly_if_joined(made: Value, read: Value) -> bool:
+    """Whether a convolution that may have groups would meet a bias, were the two values one."""
+    convolution = _producer(made, "Conv2D")
+    is_unknown = convolution is not None and fused_bias_works(convolution) is None
+    return is_unknown and any(_readers(read, *_BIASES))
+
+
 @rule(*_BIASES, stage=LATE)
 def bias_as_sum(node: Node) -> Replacement:
     """A bias that TensorFlow would fuse and then not run, as with groups, becomes a plain sum."""

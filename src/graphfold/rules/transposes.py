@@ -145,6 +145,8 @@ def transpose_into_einsum(node: Node) -> Replacement:
     match = _EQUATION.fullmatch(node.attr("equation").decode(errors="replace"))
     if match is None or len(node.inputs) != 2:
         return None
+    if node.output.dtype.is_complex:
+        return None  # Its kernels differ in which part of an infinite product is NaN.
     (left, first), (right, second) = map(_untransposed, node.inputs, match.groups())
     if [left, right] == list(node.inputs):
         return None
