@@ -20,7 +20,7 @@ def with_variables_read_alike(
     aliases = [leaf for leaf in leaves if leaf.may_alias_variable]
     if all(aliases.count(leaf) <= node.inputs.count(leaf) for leaf in aliases):
         if isinstance(replacement, New):
-            if _reads_alike(node, replacement):
+            if _reads_alike(node, replacement) and not _joins_two_reads(node, replacement, leaves):
                 return replacement
         elif node.op in _HANDS_ON_BUFFER:
             if aliases[0].is_ref == node.output.is_ref and node.op != "IdentityN":
@@ -35,6 +35,12 @@ def _reads_alike(node: Node, new: New) -> bool:
     is_same_kind = new.op == node.op or (copies(node.op) and copies(new.op))
     is_same_kind |= copies(node.op) and new.op == "Conj" and node.output.dtype.is_complex
     return is_same_kind and not any(leaf.may_alias_variable for leaf in contents(nested)[0])
+
+
+def _joins_two_reads(node: Node, new: New, leaves: list[Value]) -> bool:
+    """As in `x + f(x)`, where the variable may be assigned after `f` and before the sum."""
+    taken_in = [value for value in node.inputs if value not in leaves and value.const is None]
+    return new.like is not node and any(value.control_deps for value in taken_in)
 
 
 def _is_same_buffer(operand: Operand) -> bool:

@@ -1,7 +1,8 @@
 """Tensor arrays, tensor lists and lookup tables."""
 
+from graphfold.errors import Invalid, Unloadable
 from graphfold.ir.dims import LooseShape
-from graphfold.ir.graph import Node
+from graphfold.ir.graph import Node, Value
 from graphfold.ops.arrays.facts import ranked, same_shape, vector
 from graphfold.ops.network.variables import origin, scalar
 from graphfold.ops.registry import Inferred, shape
@@ -33,9 +34,29 @@ def array_elements(node: Node) -> LooseShape | None:
     return None if each is None else (*ranked(node.inputs[1], 1), *each)
 
 
+@shape("TensorListGetItem")
+def list_item(node: Node) -> None:
+    """Its kernel does not check the element shape that it is given, so that says nothing."""
+    _require_loadable(node.inputs[0], node.inputs[2])
+
+
+def _require_loadable(handle: Value, element_shape: Value) -> None:
+    """As it loads a graph, TensorFlow compares that shape with the one that the list has."""
+    source = handle.made_by("TensorListFromTensor")
+    if source is None or element_shape.rank != 1:
+        return
+    given, rows = element_shape.ints(), source.inputs[0].shape
+    if given is None or not rows:
+        return
+    try:
+        same_shape((rows[1:], tuple(None if size < 0 else size for size in given)))
+    except Invalid as error:
+        raise Unloadable(error.reason) from None
+
+
 @shape("TensorListStack")
 def list_stack(node: Node) -> LooseShape | None:
-    """It checks its element shape. `TensorListGetItem` takes one too, but does not."""
+    _require_loadable(*node.inputs)
     each = vector(node.inputs[1])
     if each is None:
         return None
