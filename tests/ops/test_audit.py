@@ -203,6 +203,15 @@ def test_tensor_lists(ops):
     assert (stacked[1], both[0], len(both), unranked, length) == (whole[1], 2, 3, None, ())
 
 
+@runs("TensorListGetItem")
+def test_an_item_need_not_have_the_shape_that_is_asked_for(ops):
+    rows = raw.TensorListFromTensor(tensor=tf.pad(matrix(), [[1, 0], [0, 0]]), element_shape=-1)
+    item = raw.TensorListGetItem(
+        input_handle=rows, index=0, element_shape=[77], element_dtype=tf.float32
+    )
+    assert confirm([item], ops=ops) == [None]
+
+
 @runs("LookupTableFindV2", "LookupTableSizeV2")
 def test_tables(ops):
     keys = tf.cast(matrix(), tf.int64)
