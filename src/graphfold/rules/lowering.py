@@ -98,6 +98,8 @@ def negation_as_product(node: Node) -> Replacement:
     data = node.inputs[-1]
     if not _is_float32(node) or data.const is not None:
         return None
+    if any(reader.op == "Bitcast" for reader in node.output.readers):
+        return None  # It would see that a product leaves the sign of a NaN as it is.
     negated = New("Mul", data, _number(-1))
     if node.op == "Neg":
         return negated
