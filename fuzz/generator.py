@@ -29,6 +29,7 @@ _NOT_IN_FUNCTIONS = re.compile(
 _EFFECTS = re.compile(r"late\(|tick\(|when\(|Ass|Check|Switch|Random")
 _LOWERED = ", _lower_using_switch_merge=True"
 _DEEPEST = 3
+_LARGEST_OPERAND = 400
 _MISFITS = (tf.errors.OpError, ValueError, TypeError, LookupError, AttributeError, OverflowError)
 
 
@@ -113,7 +114,8 @@ class _Generator:
 
     def _pick(self, block, fits=lambda sample: True):
         """A tensor at hand, most likely a recent one."""
-        names = [name for name in block.names if fits(self._sample(name))]
+        small = [n for n in block.names if self._sample(n).shape.num_elements() <= _LARGEST_OPERAND]
+        names = [name for name in small if fits(self._sample(name))]
         return names[-1 - int(len(names) * self._random.random() ** 3)] if names else None
 
     def _operand(self, block, dtype, shape):

@@ -8,7 +8,7 @@ from rules.running import USUAL_SIZES, values
 from tensorflow.python.eager import context, execute
 from tensorflow.python.framework import op_def_registry
 
-_LARGEST = 400
+_LARGEST = 20_000  # Some rules are only for large constants.
 # One side of each branch, one iteration of each loop and a variable's first value will do.
 _HANDS_ON = ("Switch", "Merge", "Enter", "Exit", "NextIteration", "Ref", "Assign", "ReadVariable")
 _SAMPLED_ELSEWHERE = ("Placeholder", "VariableV2", "VarHandleOp")

@@ -166,6 +166,8 @@ def optimize(case, serialized, level):
 def _check_second_pass(case, first, level):
     if any("used up" in refusal["reason"] for refusal in first.refusals):
         return  # A second pass has fresh room to grow.
+    if case.flags.get("exclude_op") == "Const":
+        return  # It would also exclude the constants that the first one made.
     second = optimize(case, first.serialized, level)
     if second.ops != first.ops or (second.rules and second.serialized != first.serialized):
         raise Broken("a second pass finds more", level, dict(second.rules))

@@ -20,6 +20,7 @@ POSITIVE = [example for example in EXAMPLES if example.after not in ("stays", "h
 NEGATIVE = [example for example in EXAMPLES if example.after == "stays"]
 HAZARDS = [example for example in EXAMPLES if example.after == "holds"]
 AGAINST_ONEDNN = ("layer_norm_axis", "subtract_epsilon", "fusion_barrier")
+AGAINST_THE_SIMPLIFIER = ("keep_from_grappler", "broadcast_before_power")
 
 
 def each(examples):
@@ -72,6 +73,13 @@ def test_tensorflow_does_fuse_it_wrongly(example):
     assert served_faults(case, case.graph_def.SerializeToString(), comparison.expected)
     (result,) = compare_plainly(example.source, ["exact"]).results.values()
     assert not served_faults(case, result.serialized, comparison.expected)
+
+
+@each([example for example in POSITIVE if example.rule in AGAINST_THE_SIMPLIFIER])
+def test_tensorflow_does_simplify_it_wrongly(example):
+    source = f"{example.inputs}\nflags(skip=[{example.rule!r}])\n{example.before}"
+    comparison = compare_plainly(source, ["exact"])
+    assert served_faults(Case(source), comparison.results["exact"].serialized, comparison.expected)
 
 
 def test_a_case_on_a_constant_keeps_its_effects():

@@ -78,6 +78,20 @@ def mark_opaque(graph: Graph, options: Options) -> None:
             node.opaque |= node in left_to_run
 
 
+def release_quantizers(top: Graph, context: Context) -> bool:
+    """What is left to run shrinks, and may at last have no use for a quantized constant."""
+    functions = [f for f in context.program.reachable_functions() if not f.is_template]
+    for graph in [top, *(function.body.graph for function in functions)]:
+        held = [node for node in graph if node.opaque and node.op.startswith(_QUANTIZATION)]
+        for node in held:
+            node.opaque = False
+        if held:
+            mark_opaque(graph, context.options)
+        if not all(node.opaque for node in held):
+            context.pending.add(graph)
+    return False
+
+
 def _left_to_run(graph: Graph) -> set[Node]:
     """The nodes that depend on more than constants, and all that those read."""
     return ancestors(descendants(node for node in graph if node.opaque or effect_of_op(node.op)))

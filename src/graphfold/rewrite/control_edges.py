@@ -23,12 +23,19 @@ MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddG
 # Grappler may replace each of these by a product and a sum, and then drops its control inputs.
 BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
 CONCATS = frozenset({"Concat", "ConcatV2"})
+INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
+# Grappler skips a pair of these, which graphfold may have to leave, and drops their control inputs.
+_CANCELLING = INVOLUTIONS | {"Transpose", "ConjugateTranspose", "Bitcast"}
 _IGNORING_DEAD_INPUTS = MERGES | {"ControlTrigger"}
 _DEPS = operator.attrgetter("control_deps")
 
 
 def takes_no_control_edges(node: Node) -> bool:
     """Whether Grappler would drop the node's control inputs, or take them for data."""
+    if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
+        return True
+    if node.op in _CANCELLING:
+        return node.opaque or any(reader.op == node.op for reader in node.output.readers)
     if node.op not in CONCATS:
         return node.op in BATCH_NORMS
     # Where it joins constants that are side by side, it counts all inputs as parts.
@@ -121,7 +128,7 @@ def _deps_through_data(node: Node, gates: int) -> int:
     if node.op not in STRUCTURED:
         return have
     # An input comes only before the part that reads it. Once lowered, it gates only that too.
-    is_lowered = node.attrs.decoded.get(LOWERED)
+    is_lowered = LOWERED in node.attrs.decoded  # Even if false: `whole_loops` sets that last.
     return selector_deps(node) | (0 if is_lowered else have & gates)
 
 

@@ -189,7 +189,7 @@ class Rewriter:
         node, work = old.node, self._work
         if lost and not _can_take_edges(old.readers, len(lost)):
             op = "RefIdentity" if old.is_ref else "Identity"
-            if node.op in (op, "IdentityN"):
+            if node.op == op or (node.op == "IdentityN" and _gives_more_than(node, old)):
                 return False
             carrier = work.graph.add(node.name, op, [new])
             new, lost = work.adopt(carrier, node, node.device, work.anchors(lost)), []
@@ -259,6 +259,10 @@ def _is_whole(node: Node, operands: list[Operand | None]) -> tuple[bool, int]:
         if operands[value.port] is None and (value.uses or value.port < count):
             return False, 0
     return True, count
+
+
+def _gives_more_than(node: Node, value: Value) -> bool:
+    return node.preserved or any(other.uses for other in node.outputs if other is not value)
 
 
 def _can_take_edges(readers: list[Node], count: int) -> bool:

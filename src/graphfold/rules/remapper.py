@@ -21,7 +21,7 @@ from graphfold.rewrite.control_edges import (
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
 from graphfold.rules import numerics
 from graphfold.rules.branches import is_doubled_side
-from graphfold.rules.matching import ADDS, either_order
+from graphfold.rules.matching import ADDS, either_order, keeps_shape
 
 # Grappler removes these before it looks for patterns.
 _COPIES = ("Identity", "StopGradient")
@@ -37,6 +37,7 @@ _ACTIVATION_CONSTANTS = {
     "Relu6": (3.0, 1 / 6),
 }
 _REMAPPER_TOLERANCE = 1e-2
+_SIMPLE_POWERS = (2, 3, 0.5, -0.5, -1)  # It has an op without an exponent for each.
 _ARITHMETIC = (*ADDS, "Mul", "Neg", "Pow", "Square")
 _SUMS = ("AddN", *ADDS)
 _BIASES = ("BiasAdd", "BiasAddV1")
@@ -188,6 +189,23 @@ def _is_no_fused_bias(bias: Node) -> bool:
 def _may_drop_last_axis(squeeze: Node) -> bool:
     axes, shape = squeeze.attr("squeeze_dims"), squeeze.inputs[0].shape
     return -1 in axes or (not axes and bool(shape) and shape is not None and shape[-1] == 1)
+
+
+@rule("Pow", stage=LATE, is_guard=True)
+def broadcast_before_power(node: Node) -> Replacement:
+    """A base is broadcast first where Grappler would drop an exponent that broadcasts it."""
+    base, exponent = node.inputs
+    tensor = _behind_copies(exponent).const
+    if tensor is None or not any(map(_behind_copies(exponent).is_all, _SIMPLE_POWERS)):
+        return None
+    if keeps_shape(node, base, exponent) or _is_broadcast_to(base, tensor.shape):
+        return None
+    return New.copy(node, New("Mul", base, Tensor.full(base.dtype, tensor.shape, 1)), exponent)
+
+
+def _is_broadcast_to(value: Value, shape: tuple[int, ...]) -> bool:
+    product = _producer(value, "Mul")
+    return product is not None and any(factor.shape == shape for factor in product.inputs)
 
 
 @rule(*sorted(BATCH_NORMS), stage=LATE)

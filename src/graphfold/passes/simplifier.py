@@ -1,0 +1,96 @@
+"""Groups of ops that Grappler's arithmetic optimizer would simplify wrongly.
+
+It leaves a group alone if its inner op bears a mark, which costs nothing at run time and which
+converters ignore. docs/tensorflow.md lists the faults.
+"""
+
+from graphfold.ir.graph import Graph, Node, Value
+from graphfold.ops.marks import KEPT_BY_GRAPPLER
+from graphfold.rewrite.context import Context
+from graphfold.rewrite.control_edges import INVOLUTIONS
+from graphfold.rewrite.journal import Became
+from graphfold.rewrite.registry import named_pass
+
+_TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
+_COPIES = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy"})
+# It looks through these for the twin of an involution, though some of them add zeros.
+_MOVES = _COPIES | {
+    *("CheckNumerics", "Print", "Reshape", "Squeeze", "ExpandDims", "Transpose", "Roll"),
+    *("Reverse", "ReverseV2", "DepthToSpace", "SpaceToDepth", "InvertPermutation"),
+    *("BatchToSpace", "BatchToSpaceND", "SpaceToBatch", "SpaceToBatchND"),
+}
+_STEPS = frozenset({"Relu", "Relu6", "Floor", "Ceil", "Rint", "Sign"})
+_MONOTONIC = _STEPS | {
+    *("Neg", "Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Erf", "Erfc"),
+    *("Sigmoid", "Tanh", "Elu", "Selu", "Softsign", "Softplus"),
+    *("Sinh", "Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh"),
+}
+_POSITIONS = frozenset({"ArgMax", "ArgMin"})
+_EXTREMES = _POSITIONS | {"Max", "Min", "MaxPool", "MaxPoolV2", "MaxPool3D"}
+_SQUARED_INTEGERS = ("int32", "int64")  # `SquaredDifference` has kernels for no others.
+# With a constant 0, 1 or -1, it makes a `Neg` or a `Reciprocal` of these.
+_INVOLUTIONS_TO_BE = frozenset({"Sub", "Div", "RealDiv", "Pow"})
+_OUTER_OPS = INVOLUTIONS | _INVOLUTIONS_TO_BE | _TRANSPOSES | _EXTREMES | {"Square", "TruncateDiv"}
+
+
+@named_pass
+def keep_from_grappler(top: Graph, context: Context) -> bool:
+    """An op is marked where Grappler would wrongly simplify it together with its reader."""
+    journal, changed = context.journal, False
+    for graph in [top, *(f.body.graph for f in context.program.reachable_functions())]:
+        journal.function = graph.name
+        for outer in graph.nodes_of(_OUTER_OPS):
+            inner = _inner_op_at_risk(outer) if outer.signature else None
+            if inner is None or KEPT_BY_GRAPPLER in inner.attrs:
+                continue
+            if journal.begin(inner, "keep_from_grappler"):
+                inner.attrs = inner.attrs.updated({KEPT_BY_GRAPPLER: True})
+                journal.record(Became(inner.op))
+                changed = True
+    return changed
+
+
+def _inner_op_at_risk(outer: Node) -> Node | None:
+    if outer.op in _EXTREMES:
+        inner = _behind(outer.inputs[0], _COPIES).node
+        return inner if inner.op in _MONOTONIC and _changes_order(inner, outer) else None
+    if outer.op == "Square":
+        difference = _behind(outer.inputs[0], _COPIES)
+        dtype = difference.dtype
+        lacks_kernel = dtype.is_integer and dtype.name not in _SQUARED_INTEGERS
+        return difference.node if difference.op == "Sub" and lacks_kernel else None
+    if outer.op == "TruncateDiv":
+        root = _behind(outer.inputs[1], _COPIES)
+        return root.node if root.op == "Sqrt" else None
+    between = _COPIES if outer.op in _TRANSPOSES else _MOVES
+    data = _operand_to_invert(outer)
+    if data is None or data.op not in between:
+        return None
+    # It takes out the first of a pair, even if the second must stay because it is fetched.
+    is_at_risk = outer.preserved or _behind(data, between).op == outer.op
+    return data.node if is_at_risk else None
+
+
+def _behind(value: Value, ops: frozenset[str]) -> Value:
+    while value.op in ops and value.node.inputs:
+        value = value.node.inputs[0]
+    return value
+
+
+def _changes_order(function: Node, extreme: Node) -> bool:
+    """Whether to take the extreme before the function would give another result."""
+    data = _behind(function.inputs[0], _COPIES)
+    if data.port:  # It would read that node's first output.
+        return True
+    if function.op == "Neg":
+        return not data.dtype.is_float  # The least integer is its own negation.
+    return function.op in _STEPS and extreme.op in _POSITIONS  # Ties go to the first position.
+
+
+def _operand_to_invert(node: Node) -> Value | None:
+    if node.op not in _INVOLUTIONS_TO_BE:
+        return node.inputs[0]
+    first, second = node.inputs
+    if node.op == "Pow":
+        return first if second.is_all(-1) else None
+    return second if first.is_all(0 if node.op == "Sub" else 1) else None
