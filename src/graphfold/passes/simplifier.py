@@ -30,6 +30,8 @@ _EXTREMES = _POSITIONS | {"Max", "Min", "MaxPool", "MaxPoolV2", "MaxPool3D"}
 _SQUARED_INTEGERS = ("int32", "int64")  # `SquaredDifference` has kernels for no others.
 # With a constant 0, 1 or -1, it makes a `Neg` or a `Reciprocal` of these.
 _INVOLUTIONS_TO_BE = frozenset({"Sub", "Div", "RealDiv", "Pow"})
+# It may have one of these combine two constants, and what waits for it then waits for nothing.
+_REGROUPED = frozenset({"Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Conv3D"})
 _OUTER_OPS = INVOLUTIONS | _INVOLUTIONS_TO_BE | _TRANSPOSES | _EXTREMES | {"Square", "TruncateDiv"}
 
 
@@ -39,8 +41,9 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
     journal, changed = context.journal, False
     for graph in [top, *(f.body.graph for f in context.program.reachable_functions())]:
         journal.function = graph.name
-        for outer in graph.nodes_of(_OUTER_OPS):
-            inner = _inner_op_at_risk(outer) if outer.signature else None
+        at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
+        at_risk += [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.is_read()]
+        for inner in at_risk:
             if inner is None or KEPT_BY_GRAPPLER in inner.attrs:
                 continue
             if journal.begin(inner, "keep_from_grappler"):

@@ -24,8 +24,8 @@ MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddG
 BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
 CONCATS = frozenset({"Concat", "ConcatV2"})
 INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
-# Grappler skips a pair of these, which graphfold may have to leave, and drops their control inputs.
-_CANCELLING = INVOLUTIONS | {"Transpose", "ConjugateTranspose", "Bitcast"}
+# Grappler skips a pair of these, even across a call, and drops their control inputs.
+CANCELLING = INVOLUTIONS | {"Transpose", "ConjugateTranspose", "Bitcast"}
 _IGNORING_DEAD_INPUTS = MERGES | {"ControlTrigger"}
 _DEPS = operator.attrgetter("control_deps")
 
@@ -34,8 +34,9 @@ def takes_no_control_edges(node: Node) -> bool:
     """Whether Grappler would drop the node's control inputs, or take them for data."""
     if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
         return True
-    if node.op in _CANCELLING:
-        return node.opaque or any(reader.op == node.op for reader in node.output.readers)
+    if node.op in CANCELLING:
+        readers = {reader.op for reader in node.output.readers}
+        return node.opaque or node.op in readers or not readers.isdisjoint(STRUCTURED)
     if node.op not in CONCATS:
         return node.op in BATCH_NORMS
     # Where it joins constants that are side by side, it counts all inputs as parts.

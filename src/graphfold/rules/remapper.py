@@ -14,6 +14,7 @@ from graphfold.ops.effects import CASES, IFS
 from graphfold.ops.marks import LOWERED
 from graphfold.rewrite.control_edges import (
     BATCH_NORMS,
+    CANCELLING,
     CONCATS,
     takes_no_control_edges,
     would_wait_for_itself,
@@ -200,12 +201,12 @@ def broadcast_before_power(node: Node) -> Replacement:
         return None
     if keeps_shape(node, base, exponent) or _is_broadcast_to(base, tensor.shape):
         return None
-    return New.copy(node, New("Mul", base, Tensor.full(base.dtype, tensor.shape, 1)), exponent)
+    return New.copy(node, New("Sub", base, Tensor.full(base.dtype, tensor.shape, 0)), exponent)
 
 
 def _is_broadcast_to(value: Value, shape: tuple[int, ...]) -> bool:
-    product = _producer(value, "Mul")
-    return product is not None and any(factor.shape == shape for factor in product.inputs)
+    source = _producer(value, "Sub", "Mul", *ADDS)
+    return source is not None and any(operand.shape == shape for operand in source.inputs)
 
 
 @rule(*sorted(BATCH_NORMS), stage=LATE)
@@ -223,6 +224,14 @@ def concat_input_waits(node: Node) -> Replacement:
         return None
     computed = [index for index, value in enumerate(node.inputs) if value.op != "Const"]
     return _with_waiting_input(node, computed[0])
+
+
+@rule(*sorted(CANCELLING), stage=LATE)
+def cancelled_input_waits(node: Node) -> Replacement:
+    """The control edges of a `Neg` or its like move to its input, where Grappler may skip it."""
+    if not node.control_inputs or not takes_no_control_edges(node):
+        return None
+    return _with_waiting_input(node, 0)
 
 
 def _with_waiting_input(node: Node, index: int) -> Replacement:
