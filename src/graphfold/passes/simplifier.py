@@ -6,12 +6,11 @@ converters ignore. docs/tensorflow.md lists the faults.
 
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
+from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
 from graphfold.rewrite.context import Context
-from graphfold.rewrite.control_edges import INVOLUTIONS
 from graphfold.rewrite.journal import Became
 from graphfold.rewrite.registry import named_pass
 
-_TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
 _COPIES = frozenset({"Identity", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy"})
 # It looks through these for the twin of an involution, though some of them add zeros.
 _MOVES = _COPIES | {
@@ -19,6 +18,13 @@ _MOVES = _COPIES | {
     *("Reverse", "ReverseV2", "DepthToSpace", "SpaceToDepth", "InvertPermutation"),
     *("BatchToSpace", "BatchToSpaceND", "SpaceToBatch", "SpaceToBatchND"),
 }
+# It may find that one of these does nothing, or move a `Neg` from before it to after it.
+_MAY_BE_IDLE = frozenset(
+    {"Slice", "StridedSlice", "Pad", "PadV2", "Tile", "BroadcastTo", "Cast", "EnsureShape"}
+    | {"Pack", "AddN", "ConcatV2", "Split", "SplitV", "Select", "SelectV2"}
+    | {"Sum", "Mean", "Prod", "Max", "Min", "All", "Any"}
+)
+_LONGEST_WALK = 32
 _STEPS = frozenset({"Relu", "Relu6", "Floor", "Ceil", "Rint", "Sign"})
 _MONOTONIC = _STEPS | {
     *("Neg", "Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Erf", "Erfc"),
@@ -28,11 +34,9 @@ _MONOTONIC = _STEPS | {
 _POSITIONS = frozenset({"ArgMax", "ArgMin"})
 _EXTREMES = _POSITIONS | {"Max", "Min", "MaxPool", "MaxPoolV2", "MaxPool3D"}
 _SQUARED_INTEGERS = ("int32", "int64")  # `SquaredDifference` has kernels for no others.
-# With a constant 0, 1 or -1, it makes a `Neg` or a `Reciprocal` of these.
-_INVOLUTIONS_TO_BE = frozenset({"Sub", "Div", "RealDiv", "Pow"})
 # It may have one of these combine two constants, and what waits for it then waits for nothing.
 _REGROUPED = frozenset({"Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Conv3D"})
-_OUTER_OPS = INVOLUTIONS | _INVOLUTIONS_TO_BE | _TRANSPOSES | _EXTREMES | {"Square", "TruncateDiv"}
+_OUTER_OPS = CANCELLING | _EXTREMES | {"Square", "TruncateDiv"}
 
 
 @named_pass
@@ -55,45 +59,49 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
 
 def _inner_op_at_risk(outer: Node) -> Node | None:
     if outer.op in _EXTREMES:
-        inner = _behind(outer.inputs[0], _COPIES).node
+        inner = _behind_copies(outer.inputs[0]).node
         return inner if inner.op in _MONOTONIC and _changes_order(inner, outer) else None
     if outer.op == "Square":
-        difference = _behind(outer.inputs[0], _COPIES)
+        difference = _behind_copies(outer.inputs[0])
         dtype = difference.dtype
         lacks_kernel = dtype.is_integer and dtype.name not in _SQUARED_INTEGERS
         return difference.node if difference.op == "Sub" and lacks_kernel else None
     if outer.op == "TruncateDiv":
-        root = _behind(outer.inputs[1], _COPIES)
+        root = _behind_copies(outer.inputs[1])
         return root.node if root.op == "Sqrt" else None
-    between = _COPIES if outer.op in _TRANSPOSES else _MOVES
-    data = _operand_to_invert(outer)
-    if data is None or data.op not in between:
-        return None
     # It takes out the first of a pair, even if the second must stay because it is fetched.
-    is_at_risk = outer.preserved or _behind(data, between).op == outer.op
-    return data.node if is_at_risk else None
+    op = cancelling_op(outer)
+    return operand(outer).node if op and _has_twin_further_up(operand(outer), op) else None
 
 
-def _behind(value: Value, ops: frozenset[str]) -> Value:
-    while value.op in ops and value.node.inputs:
+def _has_twin_further_up(value: Value, op: str) -> bool:
+    for _ in range(_LONGEST_WALK):
+        sources = [source for source in value.node.inputs if source.const is None]
+        if not sources or not (_may_go(value.node) if op in INVOLUTIONS else value.op in _COPIES):
+            return False
+        value = sources[0]
+        if cancelling_op(value.node) == op:
+            return True
+    return True
+
+
+def _may_go(node: Node) -> bool:
+    if node.op in _REGROUPED or node.op == "Pow":
+        return any(value.is_all(0) or value.is_all(1) for value in node.inputs)
+    return node.op in _MOVES or node.op in _MAY_BE_IDLE
+
+
+def _behind_copies(value: Value) -> Value:
+    while value.op in _COPIES and value.node.inputs:
         value = value.node.inputs[0]
     return value
 
 
 def _changes_order(function: Node, extreme: Node) -> bool:
     """Whether to take the extreme before the function would give another result."""
-    data = _behind(function.inputs[0], _COPIES)
+    data = _behind_copies(function.inputs[0])
     if data.port:  # It would read that node's first output.
         return True
     if function.op == "Neg":
         return not data.dtype.is_float  # The least integer is its own negation.
     return function.op in _STEPS and extreme.op in _POSITIONS  # Ties go to the first position.
-
-
-def _operand_to_invert(node: Node) -> Value | None:
-    if node.op not in _INVOLUTIONS_TO_BE:
-        return node.inputs[0]
-    first, second = node.inputs
-    if node.op == "Pow":
-        return first if second.is_all(-1) else None
-    return second if first.is_all(0 if node.op == "Sub" else 1) else None

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import LOWERED, unknown_mark
+from graphfold.rewrite.cancelling import cancelling_op
 from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
 from graphfold.rewrite.registry import named_pass
 from graphfold.rewrite.worklist import Worklist
@@ -23,9 +24,6 @@ MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddG
 # Grappler may replace each of these by a product and a sum, and then drops its control inputs.
 BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
 CONCATS = frozenset({"Concat", "ConcatV2"})
-INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
-# Grappler skips a pair of these, even across a call, and drops their control inputs.
-CANCELLING = INVOLUTIONS | {"Transpose", "ConjugateTranspose", "Bitcast"}
 _IGNORING_DEAD_INPUTS = MERGES | {"ControlTrigger"}
 _DEPS = operator.attrgetter("control_deps")
 
@@ -34,9 +32,9 @@ def takes_no_control_edges(node: Node) -> bool:
     """Whether Grappler would drop the node's control inputs, or take them for data."""
     if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
         return True
-    if node.op in CANCELLING:
-        readers = {reader.op for reader in node.output.readers}
-        return node.opaque or node.op in readers or not readers.isdisjoint(STRUCTURED)
+    if op := cancelling_op(node):  # Its twin may be inside a function that Grappler inlines.
+        readers = node.output.readers
+        return node.opaque or any(cancelling_op(r) == op or r.op in STRUCTURED for r in readers)
     if node.op not in CONCATS:
         return node.op in BATCH_NORMS
     # Where it joins constants that are side by side, it counts all inputs as parts.

@@ -12,9 +12,9 @@ from graphfold.ir.graph import FUSION_BARRIER, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS
 from graphfold.ops.marks import LOWERED
+from graphfold.rewrite.cancelling import CANCELLING, operand_index
 from graphfold.rewrite.control_edges import (
     BATCH_NORMS,
-    CANCELLING,
     CONCATS,
     takes_no_control_edges,
     would_wait_for_itself,
@@ -231,7 +231,7 @@ def cancelled_input_waits(node: Node) -> Replacement:
     """The control edges of a `Neg` or its like move to its input, where Grappler may skip it."""
     if not node.control_inputs or not takes_no_control_edges(node):
         return None
-    return _with_waiting_input(node, 0)
+    return _with_waiting_input(node, operand_index(node))
 
 
 def _with_waiting_input(node: Node, index: int) -> Replacement:

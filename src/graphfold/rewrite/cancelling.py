@@ -1,0 +1,30 @@
+"""Pairs of ops that Grappler takes out together, such as two `Neg`s."""
+
+from graphfold.ir.graph import Node, Value
+
+TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
+INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
+# With a constant 0, 1 or -1, it first makes a `Neg` or a `Reciprocal` of these.
+_SPELLED_OUT = frozenset({"Sub", "Div", "RealDiv", "Pow"})
+CANCELLING = TRANSPOSES | INVOLUTIONS | _SPELLED_OUT | {"Bitcast"}
+
+
+def cancelling_op(node: Node) -> str:
+    """The op that Grappler takes a node for, if two of those may cancel. Otherwise ""."""
+    if node.op not in CANCELLING or node.signature is None:
+        return ""
+    if node.op not in _SPELLED_OUT:
+        return node.op
+    first, second = node.inputs
+    if node.op == "Sub":
+        return "Neg" if first.is_all(0) else ""
+    is_reciprocal = second.is_all(-1) if node.op == "Pow" else first.is_all(1)
+    return "Reciprocal" if is_reciprocal else ""
+
+
+def operand_index(node: Node) -> int:
+    return int(node.op in _SPELLED_OUT and node.op != "Pow")
+
+
+def operand(node: Node) -> Value:
+    return node.inputs[operand_index(node)]
