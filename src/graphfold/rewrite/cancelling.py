@@ -1,6 +1,7 @@
 """Pairs of ops that Grappler takes out together, such as two `Neg`s."""
 
 from graphfold.ir.graph import Node, Value
+from graphfold.ops.effects import STRUCTURED
 
 TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
 INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
@@ -20,6 +21,14 @@ def cancelling_op(node: Node) -> str:
         return "Neg" if first.is_all(0) else ""
     is_reciprocal = second.is_all(-1) if node.op == "Pow" else first.is_all(1)
     return "Reciprocal" if is_reciprocal else ""
+
+
+def may_meet_its_twin(node: Node) -> bool:
+    """Whether a node's reader is its twin, or a function that Grappler may inline."""
+    op = cancelling_op(node)
+    return bool(op) and any(
+        cancelling_op(r) == op or r.op in STRUCTURED for r in node.output.readers
+    )
 
 
 def operand_index(node: Node) -> int:

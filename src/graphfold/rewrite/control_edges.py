@@ -10,7 +10,7 @@ from collections.abc import Callable
 from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import LOWERED, unknown_mark
-from graphfold.rewrite.cancelling import cancelling_op
+from graphfold.rewrite.cancelling import cancelling_op, may_meet_its_twin
 from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
 from graphfold.rewrite.registry import named_pass
 from graphfold.rewrite.worklist import Worklist
@@ -32,9 +32,8 @@ def takes_no_control_edges(node: Node) -> bool:
     """Whether Grappler would drop the node's control inputs, or take them for data."""
     if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
         return True
-    if op := cancelling_op(node):  # Its twin may be inside a function that Grappler inlines.
-        readers = node.output.readers
-        return node.opaque or any(cancelling_op(r) == op or r.op in STRUCTURED for r in readers)
+    if cancelling_op(node):
+        return node.opaque or may_meet_its_twin(node)
     if node.op not in CONCATS:
         return node.op in BATCH_NORMS
     # Where it joins constants that are side by side, it counts all inputs as parts.

@@ -12,7 +12,7 @@ from graphfold.ir.graph import FUSION_BARRIER, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS
 from graphfold.ops.marks import LOWERED
-from graphfold.rewrite.cancelling import CANCELLING, operand_index
+from graphfold.rewrite.cancelling import CANCELLING, may_meet_its_twin, operand_index
 from graphfold.rewrite.control_edges import (
     BATCH_NORMS,
     CONCATS,
@@ -226,10 +226,10 @@ def concat_input_waits(node: Node) -> Replacement:
     return _with_waiting_input(node, computed[0])
 
 
-@rule(*sorted(CANCELLING), stage=LATE)
+@rule(*sorted(CANCELLING), stage=LATE, is_guard=True)
 def cancelled_input_waits(node: Node) -> Replacement:
     """The control edges of a `Neg` or its like move to its input, where Grappler may skip it."""
-    if not node.control_inputs or not takes_no_control_edges(node):
+    if not node.control_inputs or not may_meet_its_twin(node):
         return None
     return _with_waiting_input(node, operand_index(node))
 

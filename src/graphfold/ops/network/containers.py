@@ -42,16 +42,19 @@ def list_item(node: Node) -> None:
 
 def _require_loadable(handle: Value, element_shape: Value) -> None:
     """As it loads a graph, TensorFlow compares that shape with the one that the list has."""
-    source = handle.made_by("TensorListFromTensor")
-    if source is None or element_shape.rank != 1:
-        return
-    given, rows = element_shape.ints(), source.inputs[0].shape
-    if given is None or not rows:
-        return
+    source, shapes = handle.node, [_given_shape(element_shape)]
+    if source.op == "TensorListFromTensor":
+        rows = source.inputs[0].shape
+        shapes += [rows[1:] if rows else None, _given_shape(source.inputs[1])]
     try:
-        same_shape((rows[1:], tuple(None if size < 0 else size for size in given)))
+        same_shape(tuple(shapes))
     except Invalid as error:
         raise Unloadable(error.reason) from None
+
+
+def _given_shape(element_shape: Value) -> LooseShape | None:
+    sizes = element_shape.ints() if element_shape.rank == 1 else None
+    return None if sizes is None else tuple(None if size < 0 else size for size in sizes)
 
 
 @shape("TensorListStack")
