@@ -73,9 +73,17 @@ def compare_plainly(source, levels=LEVELS):
         # Equal results are run once, at the strictest level, and optimized again at the boldest.
         for serialized, alike in comparison.distinct().items():
             is_merged = alike[0] == "default" and _MERGING & results["default"].rules.keys()
-            _check_values(case, serialized, "fast" if is_merged else alike[0], expected)
+            promised = _without_bits_of_nans(source, results[alike[0]], expected)
+            _check_values(case, serialized, "fast" if is_merged else alike[0], promised)
             _check_second_pass(case, results[alike[-1]], alike[-1])
     return comparison
+
+
+def _without_bits_of_nans(source, result, expected):
+    """A product with -1 keeps the sign of a NaN, which a `Bitcast` further on would show."""
+    if "Bitcast" not in source or not result.rules["negation_as_product"]:
+        return expected
+    return [(trial, wanted) for trial, wanted in expected if not _has_nan(trial)]
 
 
 def compare_as_served(comparison):
