@@ -18,6 +18,7 @@ def _same(value: Value) -> Inferred:
 @shape(*SWITCHES)
 def switch(node: Node) -> list[Inferred]:
     data, predicate = node.inputs
+    node.unloadable = bool(predicate.rank) and predicate.op != "LoopCond"
     if data is predicate and data.dtype is dtypes.BOOL and not data.may_alias_variable:
         return [Fact((), const=side) for side in _SIDES]
     return [_same(data)] * 2

@@ -5,6 +5,7 @@ converters ignore. docs/tensorflow.md lists the faults.
 """
 
 from graphfold.ir.graph import Graph, Node, Value
+from graphfold.ops.effects import CASES
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
 from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
 from graphfold.rewrite.context import Context
@@ -43,7 +44,7 @@ _OUTER_OPS = CANCELLING | _EXTREMES | {"Square", "TruncateDiv"}
 def keep_from_grappler(top: Graph, context: Context) -> bool:
     """An op is marked where Grappler would wrongly simplify it together with its reader."""
     journal, changed = context.journal, False
-    for graph in [top, *(f.body.graph for f in context.program.reachable_functions())]:
+    for graph in _graphs(top, context):
         journal.function = graph.name
         at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
         at_risk += [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.is_read()]
@@ -55,6 +56,26 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
                 journal.record(Became(inner.op))
                 changed = True
     return changed
+
+
+@named_pass
+def await_case_index(top: Graph, context: Context) -> bool:
+    """A `Case` waits for all that its constant index does, since Grappler drops that index."""
+    journal, changed = context.journal, False
+    for graph in _graphs(top, context):
+        journal.function = graph.name
+        for node in graph.nodes_of(CASES):
+            index = node.inputs[0].node if node.signature else node
+            missing = [other for other in index.control_inputs if other not in node.control_inputs]
+            if index.op == "Const" and missing and journal.begin(node, "await_case_index"):
+                node.set_control_inputs([*node.control_inputs, *missing])
+                journal.record(Became(node.op))
+                changed = True
+    return changed
+
+
+def _graphs(top: Graph, context: Context) -> list[Graph]:
+    return [top, *(function.body.graph for function in context.program.reachable_functions())]
 
 
 def _inner_op_at_risk(outer: Node) -> Node | None:

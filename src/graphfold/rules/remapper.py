@@ -96,7 +96,7 @@ def layer_norm_axis(node: Node) -> Replacement:
 
 def _is_center(mean: Node) -> bool:
     """Whether it is the mean from which a variance is measured."""
-    if not mean.attr("keep_dims") or not mean.output.dtype.is_float:
+    if not mean.attr("keep_dims") or mean.output.dtype.is_integer:
         return False
     if any(_readers(mean.output, "SquaredDifference")):
         return True
