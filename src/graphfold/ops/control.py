@@ -19,7 +19,8 @@ def _same(value: Value) -> Inferred:
 def switch(node: Node) -> list[Inferred]:
     data, predicate = node.inputs
     node.unloadable = bool(predicate.rank) and predicate.op != "LoopCond"
-    if data is predicate and data.dtype is dtypes.BOOL and not data.may_alias_variable:
+    is_flag = data.dtype is dtypes.BOOL and not data.rank
+    if data is predicate and is_flag and not data.may_alias_variable:
         return [Fact((), const=side) for side in _SIDES]
     return [_same(data)] * 2
 

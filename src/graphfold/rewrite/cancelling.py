@@ -1,6 +1,7 @@
 """Pairs of ops that Grappler takes out together, such as two `Neg`s."""
 
 from graphfold.ir.graph import Node, Value
+from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import STRUCTURED
 
 TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
@@ -18,9 +19,15 @@ def cancelling_op(node: Node) -> str:
         return node.op
     first, second = node.inputs
     if node.op == "Sub":
-        return "Neg" if first.is_all(0) else ""
-    is_reciprocal = second.is_all(-1) if node.op == "Pow" else first.is_all(1)
+        return "Neg" if _is_all(first, 0) else ""
+    is_reciprocal = _is_all(second, -1) if node.op == "Pow" else _is_all(first, 1)
     return "Reciprocal" if is_reciprocal else ""
+
+
+def _is_all(value: Value, number: int) -> bool:
+    """Grappler also sees a constant that is excluded, or whose facts are not yet inferred."""
+    tensor = value.node.attrs.get("value") if value.op == "Const" else value.const
+    return isinstance(tensor, Tensor) and bool(tensor.uniform() == number)
 
 
 def may_meet_its_twin(node: Node) -> bool:
