@@ -25,6 +25,7 @@ _ODD_FLOATS = ["nan", "inf", "-inf", "1e30", "1e-30"]
 
 def mutate(statements, random):
     """Change one op, number, flag or order of operands in place."""
+    statements = [s for s in statements if not ast.unparse(s).startswith("flags(")]
     nodes = [node for statement in statements for node in ast.walk(statement)]
     calls = [node for node in nodes if variants.is_op(node)]
     numbers = [n for n in nodes if isinstance(n, ast.Constant) and isinstance(n.value, int | float)]

@@ -21,7 +21,7 @@ from graphfold.passes.finish import hide_failures, name_outputs
 from graphfold.passes.hoist import hoist_invariants
 from graphfold.passes.inline import inline_calls
 from graphfold.passes.precision import float32_layers
-from graphfold.passes.simplifier import await_case_index, keep_from_grappler
+from graphfold.passes.simplifier import hide_case_index, keep_from_grappler
 from graphfold.passes.specialize import pass_constants, pass_shapes
 from graphfold.passes.tensor_lists import list_shapes
 from graphfold.passes.trim import unused_ends, unused_functions
@@ -76,7 +76,6 @@ FINISH: tuple[Pass, ...] = (
     unused_functions,
     name_outputs,
     keep_from_grappler,
-    await_case_index,
     converters.branch_constants,
     converters.explicit_defaults,
 )
@@ -108,7 +107,7 @@ def optimize_program(context: Context, check: Callable[[], None]) -> None:
             _settle(context)
         check()
         # Rules leave a node that must fail, but have work again once that is hidden.
-        run_passes([hide_failures, protect.release_quantizers], top, context)
+        run_passes([hide_failures, hide_case_index, protect.release_quantizers], top, context)
     run_passes(FINISH, top, context)
 
 

@@ -4,7 +4,8 @@ It leaves a group alone if its inner op bears a mark, which costs nothing at run
 converters ignore. docs/tensorflow.md lists the faults.
 """
 
-from graphfold.ir.graph import Graph, Node, Value
+from graphfold.ir.attrs import ShapeAttr
+from graphfold.ir.graph import SHAPE_BARRIER, Graph, Node, Value
 from graphfold.ops.effects import CASES
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
 from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
@@ -59,16 +60,20 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
 
 
 @named_pass
-def await_case_index(top: Graph, context: Context) -> bool:
-    """A `Case` waits for all that its constant index does, since Grappler drops that index."""
+def hide_case_index(top: Graph, context: Context) -> bool:
+    """A `Case` that stays has its constant index hidden, since Grappler would decide it wrongly."""
     journal, changed = context.journal, False
     for graph in _graphs(top, context):
         journal.function = graph.name
         for node in graph.nodes_of(CASES):
-            index = node.inputs[0].node if node.signature else node
-            missing = [other for other in index.control_inputs if other not in node.control_inputs]
-            if index.op == "Const" and missing and journal.begin(node, "await_case_index"):
-                node.set_control_inputs([*node.control_inputs, *missing])
+            if not node.inputs or _behind_copies(node.inputs[0]).op != "Const":
+                continue
+            if journal.begin(node, "hide_case_index"):
+                attrs = {"shape": ShapeAttr(None), SHAPE_BARRIER: True}
+                name = f"{node.name}/index"
+                barrier = graph.add(name, "PlaceholderWithDefault", node.inputs[:1], **attrs)
+                node.set_input(0, barrier.output)
+                context.pending.add(graph)
                 journal.record(Became(node.op))
                 changed = True
     return changed

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 
 from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
-from graphfold.ops.effects import CASES, STRUCTURED
+from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import LOWERED, unknown_mark
 from graphfold.rewrite.cancelling import cancelling_op, may_meet_its_twin
 from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
@@ -102,8 +102,6 @@ def _idle_inputs(node: Node, gates: int) -> list[Node]:
         return [other for other in controls if not other.control_deps]
     if node.op == CONTROL_RESULT and any(other.op == ARGUMENT for other in controls):
         return [other for other in controls if other.op == ARGUMENT]  # An argument does not run.
-    if node.op in CASES and node.inputs and node.inputs[0].op == "Const":  # See `await_case_index`.
-        controls = {n: None for n in controls if n not in node.inputs[0].node.control_inputs}
     have, idle = _deps_through_data(node, gates) if node.inputs else 0, []
     # A later node may imply an earlier one, but not the other way round. Its mask is the larger.
     for other in sorted(controls, key=_DEPS, reverse=True) if len(controls) > 1 else controls:
