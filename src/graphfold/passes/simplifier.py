@@ -48,7 +48,7 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
     for graph in _graphs(top, context):
         journal.function = graph.name
         at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
-        at_risk += [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.is_read()]
+        at_risk += [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and _may_regroup(n)]
         for inner in at_risk:
             if inner is None or KEPT_BY_GRAPPLER in inner.attrs:
                 continue
@@ -81,6 +81,11 @@ def hide_case_index(top: Graph, context: Context) -> bool:
 
 def _graphs(top: Graph, context: Context) -> list[Graph]:
     return [top, *(function.body.graph for function in context.program.reachable_functions())]
+
+
+def _may_regroup(node: Node) -> bool:
+    readers = (reader for value in node.outputs for reader in value.readers)
+    return any(reader.op in _REGROUPED or reader.op in _COPIES for reader in readers)
 
 
 def _inner_op_at_risk(outer: Node) -> Node | None:
