@@ -48,7 +48,8 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
     for graph in _graphs(top, context):
         journal.function = graph.name
         at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
-        at_risk += [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and _may_regroup(n)]
+        awaited = [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.signature]
+        at_risk += filter(_may_regroup, awaited)
         for inner in at_risk:
             if inner is None or KEPT_BY_GRAPPLER in inner.attrs:
                 continue
@@ -84,8 +85,11 @@ def _graphs(top: Graph, context: Context) -> list[Graph]:
 
 
 def _may_regroup(node: Node) -> bool:
-    readers = (reader for value in node.outputs for reader in value.readers)
-    return any(reader.op in _REGROUPED or reader.op in _COPIES for reader in readers)
+    for reader in node.output.readers:
+        has_constant = any(_behind_copies(value).op == "Const" for value in reader.inputs)
+        if reader.op in _COPIES or (reader.op in _REGROUPED and has_constant):
+            return True
+    return False
 
 
 def _inner_op_at_risk(outer: Node) -> Node | None:
