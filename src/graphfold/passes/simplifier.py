@@ -49,7 +49,7 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
         journal.function = graph.name
         at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
         awaited = [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.signature]
-        at_risk += filter(_may_regroup, awaited)
+        at_risk += [node for node in awaited if _may_regroup(node)]
         for inner in at_risk:
             if inner is None or KEPT_BY_GRAPPLER in inner.attrs:
                 continue
