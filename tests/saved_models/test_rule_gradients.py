@@ -1,5 +1,7 @@
 """Every rule's examples, as .meta files, keep their first and second gradients in TensorFlow."""
 
+import gc
+
 import numpy as np
 import oracle
 import pytest
@@ -42,6 +44,8 @@ def feeds_of(case, flag):
 
 def gradients(graph_def, case, order):
     """One list for each feed, with None for each input that the outputs do not depend on."""
+    if graph_def.library.function:
+        gc.collect()  # An earlier graph's gradient functions have the same names, process-wide.
     with oracle.session(graph_def) as session:
         graph = session.graph
         present = {f"{op.name}:0" for op in graph.get_operations()}
