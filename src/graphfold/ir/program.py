@@ -174,6 +174,10 @@ class Program:
         for function in list(self.functions.values()):
             yield function.body.graph
 
+    def reachable_graphs(self) -> list[Graph]:
+        """The top graph and the bodies of the functions that can run."""
+        return [self.graph, *(function.body.graph for function in self.reachable_functions())]
+
     def op_counts(self) -> Counter[str]:
         """Nodes by op type, function bodies included."""
         counts = Counter([node.op for graph in self.graphs() for node in graph])

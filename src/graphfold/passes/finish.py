@@ -60,7 +60,7 @@ def hide_failures(top: Graph, context: Context) -> bool:
     It would refuse the whole graph, though the node may be in a branch that is never taken.
     Folding can make that plain where it was not.
     """
-    graphs = [top, *(function.body.graph for function in context.program.reachable_functions())]
+    graphs = context.program.reachable_graphs()
     hidden = [graph for graph in graphs if hide_failures_in(graph, context)]
     if hidden:
         context.pending.update(graphs)  # All must forget the shapes of variables again.
@@ -76,13 +76,17 @@ def hide_failures_in(graph: Graph, context: Context) -> bool:
         if not plain or not journal.begin(node, "hide_failures"):
             continue
         for index in plain:
-            name, value = f"{node.name}/input_{index}", node.inputs[index]
-            attrs = {"shape": _shown(node, index), SHAPE_BARRIER: True}
-            barrier = graph.add(name, "PlaceholderWithDefault", [value], **attrs)
-            node.set_input(index, barrier.output)
+            hide_input(node, index, graph, f"{node.name}/input_{index}")
         node.stale = changed = True
         journal.record(Became(node.op))
     return changed
+
+
+def hide_input(node: Node, index: int, graph: Graph, name: str) -> None:
+    """Pass an input through a placeholder, whose default TensorFlow does not look at."""
+    attrs = {"shape": _shown(node, index), SHAPE_BARRIER: True}
+    barrier = graph.add(name, "PlaceholderWithDefault", [node.inputs[index]], **attrs)
+    node.set_input(index, barrier.output)
 
 
 def _shown(node: Node, index: int) -> ShapeAttr:

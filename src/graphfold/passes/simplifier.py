@@ -4,10 +4,10 @@ It leaves a group alone if its inner op bears a mark, which costs nothing at run
 converters ignore. docs/tensorflow.md lists the faults.
 """
 
-from graphfold.ir.attrs import ShapeAttr
-from graphfold.ir.graph import SHAPE_BARRIER, Graph, Node, Value
+from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ops.effects import CASES
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
+from graphfold.passes.finish import hide_input
 from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Became
@@ -45,7 +45,7 @@ _OUTER_OPS = CANCELLING | _EXTREMES | {"Square", "TruncateDiv"}
 def keep_from_grappler(top: Graph, context: Context) -> bool:
     """An op is marked where Grappler would wrongly simplify it together with its reader."""
     journal, changed = context.journal, False
-    for graph in _graphs(top, context):
+    for graph in context.program.reachable_graphs():
         journal.function = graph.name
         at_risk = [_inner_op_at_risk(n) for n in graph.nodes_of(_OUTER_OPS) if n.signature]
         awaited = [n for n in graph.nodes_of(_REGROUPED) if n.control_outputs and n.signature]
@@ -64,24 +64,17 @@ def keep_from_grappler(top: Graph, context: Context) -> bool:
 def hide_case_index(top: Graph, context: Context) -> bool:
     """A `Case` that stays has its constant index hidden, since Grappler would decide it wrongly."""
     journal, changed = context.journal, False
-    for graph in _graphs(top, context):
+    for graph in context.program.reachable_graphs():
         journal.function = graph.name
         for node in graph.nodes_of(CASES):
             if not node.inputs or _behind_copies(node.inputs[0]).op != "Const":
                 continue
             if journal.begin(node, "hide_case_index"):
-                attrs = {"shape": ShapeAttr(None), SHAPE_BARRIER: True}
-                name = f"{node.name}/index"
-                barrier = graph.add(name, "PlaceholderWithDefault", node.inputs[:1], **attrs)
-                node.set_input(0, barrier.output)
+                hide_input(node, 0, graph, f"{node.name}/index")
                 context.pending.add(graph)
                 journal.record(Became(node.op))
                 changed = True
     return changed
-
-
-def _graphs(top: Graph, context: Context) -> list[Graph]:
-    return [top, *(function.body.graph for function in context.program.reachable_functions())]
 
 
 def _may_regroup(node: Node) -> bool:

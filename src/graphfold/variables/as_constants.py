@@ -17,7 +17,6 @@ from graphfold.variables.handles import (
     Flow,
     Flows,
     is_handle,
-    running_graphs,
 )
 
 Lookup = Callable[[Node], Tensor | None]
@@ -72,7 +71,7 @@ def _can_freeze(flow: Flow, value_of: Lookup) -> bool:
 
 def _spell_out_calls(program: Program) -> None:
     """A node whose op is a function has no attributes that could say its new types."""
-    for graph in running_graphs(program):
+    for graph in program.reachable_graphs():
         for node in graph:
             if node.op in program.functions and node.signature and not node.opaque:
                 if any(value.dtype is dtypes.RESOURCE for value in node.inputs):
@@ -209,7 +208,7 @@ def drop_unused_functions(program: Program) -> None:
     marks = ("forward_function_name", "backward_function_name")
     halves = {f.name for f in functions.values() if any(mark in f.attrs for mark in marks)}
     program.functions = {name: f for name, f in functions.items() if name not in halves}
-    called = {f.name for g in running_graphs(program) for n in g for f in n.attrs.functions()}
+    called = {f.name for g in program.reachable_graphs() for n in g for f in n.attrs.functions()}
     if called & halves:
         program.functions = functions
     used = set(program.reachable_functions())

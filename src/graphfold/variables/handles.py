@@ -54,10 +54,6 @@ def has_state_name(node: Node) -> bool:
     return is_named and node.attrs.get("shared_name") != _ANONYMOUS
 
 
-def running_graphs(program: Program) -> list[Graph]:
-    return [program.graph, *(function.body.graph for function in program.reachable_functions())]
-
-
 class Flow:
     """Handles that are copies of each other, so that all of them become tensors or none does."""
 
@@ -76,7 +72,7 @@ class Flows:
         self._blockers: dict[Value, Node] = {}
         self.graph_of: dict[Node, Graph] = {}
         named: dict[StateName, list[Value]] = defaultdict(list)
-        for graph in running_graphs(program):
+        for graph in program.reachable_graphs():
             for node in graph:
                 if handles := [value for value in node.inputs + node.outputs if is_handle(value)]:
                     self.graph_of[node] = graph

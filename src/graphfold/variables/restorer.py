@@ -11,7 +11,7 @@ from graphfold.ir.graph import Graph, Node, Value, redirect
 from graphfold.ir.program import Program
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import StateName, state_name
-from graphfold.variables.handles import is_handle, running_graphs
+from graphfold.variables.handles import is_handle
 from graphfold.variables.saved_values import SavedValues, origin
 
 
@@ -97,7 +97,7 @@ class Restorer:
     def adopt_loaders(self, program: Program, saved: SavedValues) -> list[Node]:
         """Keep restoring the tables and other state that the kept nodes use. Returns that state."""
         needed = program.graph.needed()
-        graphs = running_graphs(program)[1:] if saved.loaders else []
+        graphs = program.reachable_graphs()[1:] if saved.loaders else []
         shared = {state_name(n) for g in graphs for n in g if n.attrs.get("shared_name")}
         shared |= {state_name(node) for node in needed if node.attrs.get("shared_name")}
         used = {

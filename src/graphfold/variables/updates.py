@@ -15,7 +15,7 @@ from graphfold.rewrite.calls import CallGraph, anchor
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Became
 from graphfold.rewrite.registry import named_pass
-from graphfold.variables.handles import READS, Flows, running_graphs
+from graphfold.variables.handles import READS, Flows
 
 # With a variable as their first input, ops whose names start so change that and nothing else.
 _UPDATES = (
@@ -80,7 +80,7 @@ class _Influence:
         self._program, self._calls = program, CallGraph(program)
         self.sources: dict[Value, list[Value]] = defaultdict(list)  # What each value depends on.
         self._roots: list[Value] = []
-        for graph in running_graphs(program):
+        for graph in program.reachable_graphs():
             for node in graph:
                 if node.op not in FUNCTION_ENDS and node not in updates:
                     self._note(node)
