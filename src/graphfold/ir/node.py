@@ -108,9 +108,12 @@ class Value:
     def needs_anchor(self) -> bool:
         """Whether to wait for an Identity of it, since to wait for its node means something else.
 
-        A Switch has two sides. A node that may be fed runs, fed or not, if it is waited for.
+        A Switch has two sides. A node that may be fed runs, fed or not, if it is waited for. Once
+        a call is inlined, its result may come after a side effect that the call itself does not.
         """
-        return self.may_be_fed or self.node.op in SWITCHES or self.node.is_internal()
+        node = self.node
+        has_own_deps = bool(self.control_deps & ~node.control_deps)
+        return has_own_deps or self.may_be_fed or node.op in SWITCHES or node.is_internal()
 
     def made_by(self, *ops: str) -> Node | None:
         """The producer, if it is one of `ops` and rules may look through it."""

@@ -40,6 +40,8 @@ def _can_hand_over(identity: Node, program: Program) -> bool:
     source = value.node
     if source.preserved or source.opaque or source.signature is None or value.port or value.is_ref:
         return False
+    if identity.control_outputs and value.needs_anchor:
+        return False
     # An op with an effect may write its node's name out, as TensorSummary does.
     if effect_of_op(source.op) is Effect.VISIBLE and source.op not in _BLIND_TO_NAMES:
         return False

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from graphfold.errors import GraphfoldError
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ir.program import Function, Program
+from graphfold.ops.effects import STRUCTURED
 from graphfold.rewrite.callees import passed_values
 
 # With these, TensorFlow or a converter may run something else in the function's place.
@@ -143,6 +144,6 @@ def _callers_first(
 
 def anchor(graph: Graph, value: Value) -> Node:
     """A node to wait for in place of reading `value`."""
-    if not value.needs_anchor:
+    if not value.needs_anchor and value.op not in STRUCTURED:  # Its bits may not be known yet.
         return value.node
     return graph.add(f"{value.node.name}/side_{value.port}", "Identity", [value])

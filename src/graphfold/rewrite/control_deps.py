@@ -36,7 +36,8 @@ _MOST_BITS = 4096  # Longer masks would make time and memory quadratic.
 _WORTH_A_SET = 8
 # Looking these up in their class would be much of the work for a node.
 _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
-_SPECIAL = SWITCHES | MERGES | ENTERS | EXITS | {"ControlTrigger", "PlaceholderWithDefault"}
+_MAY_OUTLIVE_INPUTS = MERGES | {"ControlTrigger", "PlaceholderWithDefault"}
+_SPECIAL = SWITCHES | ENTERS | EXITS | _MAY_OUTLIVE_INPUTS
 _BRANCHING = IFS | CASES
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
 _COPYING |= {"ConjugateTranspose"}  # Unlike `Transpose`, even where nothing moves.
@@ -110,8 +111,9 @@ class ControlDeps:
         if node.control_inputs:
             for other in node.control_inputs:
                 deps |= other.control_deps
+        has_parts = False
         if deps and node.op in STRUCTURED:
-            deps = self._taken_apart(node, deps)
+            deps, has_parts = self._taken_apart(node, deps)
         changed = False
         if self._effects.assigns_refs:
             reads_alias, changed = self._refresh_aliases(node)
@@ -128,20 +130,27 @@ class ControlDeps:
         if (node.signature is None or effect_of_op(node.op)) and (effect := self._effects.of(node)):
             if effect > _DISTINCT or (effect is _READ and self._effects.assigns_resources):
                 deps |= self._bit(node, visible=effect is _VISIBLE)
+        if has_parts:
+            outputs = [deps | self._bit(value, visible=True) for value in node.outputs]
+            return _assign(node, deps, outputs) or changed
         if deps != node.control_deps:
             node.control_deps, changed = deps, True
         for value in node.outputs:
             value.control_deps = deps
         return changed
 
-    def _taken_apart(self, node: Node, inherited: int) -> int:
-        """TensorFlow inlines calls, branches and loops. A part then waits only for its inputs."""
+    def _taken_apart(self, node: Node, inherited: int) -> tuple[int, bool]:
+        """TensorFlow inlines calls, branches and loops. A part then waits only for its inputs.
+
+        Returns the node's bits, and whether a side effect may come before just some of its outputs.
+        """
         sure = inherited & (self.gates | self._exits) | selector_deps(node)
         for other in node.control_inputs:
             sure |= other.control_deps
         if sure == inherited:
-            return sure
-        return sure | self._bit(node, visible=bool(inherited & ~sure & self._visible))
+            return sure, False
+        may_skip_effect = bool(inherited & ~sure & self._visible)
+        return sure | self._bit(node, visible=may_skip_effect), may_skip_effect
 
     def _refresh_aliases(self, node: Node) -> tuple[bool, bool]:
         """Returns whether the node may read a variable's buffer, and whether an output changed."""
@@ -246,9 +255,9 @@ class ControlDeps:
         if not forward:
             return DEAD
         own = self._bit(node, gate=True, visible=self._effects.any_visible)
-        if not live:
+        if not live and _needs_its_last_value(node):
             return forward[0] | own
-        return _common(live) & ~self._first_iteration | own
+        return _common(live or forward) & ~self._first_iteration & ~DEAD | own
 
     def lost(self, node: Node, leaves: Sequence[Value]) -> list[Value | Node]:
         """What must still be waited for once `node` gives way to something that reads `leaves`."""
@@ -297,6 +306,20 @@ class ControlDeps:
             else:
                 raise Refusal("a side effect in another branch runs only because of this Merge")
         return found
+
+
+def _needs_its_last_value(merge: Node) -> bool:
+    """Whether a loop variable that starts dead stays so. Another may get a value later."""
+    back_edges = [value.node for value in merge.inputs if value.op in BACK_EDGES]
+    pending, seen = back_edges[:], set(back_edges)
+    for node in pending if len(back_edges) == 1 else ():
+        if node is merge:
+            return True
+        if node.op not in _MAY_OUTLIVE_INPUTS and node.op not in ENTERS:
+            fresh = [source for source in node.sources() if source not in seen]
+            seen.update(fresh)
+            pending += fresh
+    return False
 
 
 def _may_be_bypassed(node: Node) -> bool:
