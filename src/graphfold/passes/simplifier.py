@@ -99,13 +99,15 @@ def _inner_op_at_risk(outer: Node) -> Node | None:
         return root.node if root.op == "Sqrt" else None
     # It takes out the first of a pair, even if the second must stay because it is fetched.
     op = cancelling_op(outer)
-    return operand(outer).node if op and _has_twin_further_up(operand(outer), op) else None
+    return operand(outer).node if op and _has_twin_further_up(outer, op) else None
 
 
-def _has_twin_further_up(value: Value, op: str) -> bool:
+def _has_twin_further_up(outer: Node, op: str) -> bool:
+    # Transposes around a reshape are common, and only an output is at risk.
+    value, looks_far = operand(outer), op in INVOLUTIONS or outer.preserved
     for _ in range(_LONGEST_WALK):
         sources = [source for source in value.node.inputs if source.const is None]
-        if not sources or not (_may_go(value.node) if op in INVOLUTIONS else value.op in _COPIES):
+        if not sources or not (_may_go(value.node) if looks_far else value.op in _COPIES):
             return False
         value = sources[0]
         if cancelling_op(value.node) == op:
