@@ -128,8 +128,9 @@ def served_faults(case, serialized, expected):
 
 
 def _is_empty_window_in_onednn(case, trial, wanted):
-    """oneDNN's convolutions and pools fail on empty tensors, or give another shape."""
-    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not re.search("Conv|Pool", case.source):
+    """oneDNN's convolutions, pools and `Einsum` fail on empty tensors, or give another shape."""
+    has_such_op = re.search("Conv|Pool|Einsum", case.source)
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not has_such_op:
         return False
     results = [] if isinstance(wanted, Exception) else wanted
     return any(array.ndim >= 3 and not array.size for array in [*trial.feeds.values(), *results])
