@@ -11,17 +11,20 @@ from graphfold.ops.inference import infer_stale
 from graphfold.options import Math, Options
 from graphfold.passes.specialize import declare_arguments
 from graphfold.rewrite.analysis import analyze, shape_attr
-from graphfold.rewrite.callees import declare, only_awaited_inputs
+from graphfold.rewrite.callees import DEEPEST, declare, only_awaited_inputs
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Journal
 
 
 def update_results(top: Graph, context: Context) -> bool:
-    """The callers of a function that was edited may learn more about its results."""
+    """The callers of a function that was edited, and theirs, may learn more about its results."""
     edited, context.edited_functions = context.edited_functions, []
+    owners = {function.body.graph: function for function in context.calls.callers_first}
     callers: dict[Graph, dict[Node, None]] = {}
-    for function in edited:
-        for node, graph in context.calls.sites[function]:
+    for _ in range(DEEPEST):
+        sites = [site for function in edited for site in context.calls.sites[function]]
+        edited = list({owners[g]: None for _, g in sites if g in owners and g not in callers})
+        for node, graph in sites:
             callers.setdefault(graph, {})[node] = None
     for graph, nodes in callers.items():
         with context.callees.remembering():

@@ -36,6 +36,7 @@ def list_shapes(top: Graph, context: Context) -> bool:
                 body.graph.prune()
                 journal.record(Became(loop.op))
                 context.pending |= {graph, body.graph, condition.graph}
+                context.edited_functions += callees
                 changed = True
     return changed
 

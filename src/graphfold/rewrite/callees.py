@@ -13,7 +13,7 @@ from graphfold.ops.inference import infer_stale
 from graphfold.ops.network.variables import HANDLE_COPIES, origin
 
 Shapes = list[LooseShape | None]
-_DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
+DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
 # A loop whose variables lose their shapes one after another is inferred only so many times.
 MOST_TURNS = 32
 
@@ -150,7 +150,7 @@ class Callees:
         return declare(node.outputs, shapes)
 
     def _results(self, node: Node) -> Shapes:
-        if self._depth >= _DEEPEST:
+        if self._depth >= DEEPEST:
             return []
         if node.op in WHILES:
             return self.loop_shapes(node)
