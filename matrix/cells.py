@@ -13,7 +13,7 @@ from consumers import CONSUMERS, Job, tf
 from processes import Failed, apart, digest
 from rows import LEAST_TOLERANCE
 from tensorflow.python.tools import saved_model_utils
-from verdicts import FAILS, NONE, Cell, Verdict, compare
+from verdicts import FAILS, NONE, OK, Cell, Verdict, compare
 
 import graphfold
 
@@ -33,6 +33,7 @@ class Cells:
         given = (row.outputs, row.signature, row.tags, row.options.get("set"), _key(row.feed))
         self._key = (digest(row.model), given, inspect.getsource(originals), tf.__version__)
         self._expected = memory.call(self._key, lambda _: originals.answers(row))
+        self._sorted = memory.call((self._key, "sorted"), lambda _: originals.sorted_answers(row))
 
     def cell(self, name, versions):
         key = (name, versions, inspect.getsource(CONSUMERS[name].run))
@@ -69,7 +70,11 @@ class Cells:
         except Failed as error:
             return Verdict(FAILS, str(error))
         row, tolerance = self._row, max(self._row.tolerance, LEAST_TOLERANCE)
-        return compare(answers, self._expected, tolerance, row.shape_only, name == "opencv")
+        verdicts = [
+            compare(answers, expected, tolerance, row.shape_only, name == "opencv")
+            for expected in filter(None, [self._expected, self._sorted])
+        ]
+        return next((verdict for verdict in verdicts if verdict.status == OK), verdicts[0])
 
 
 def _key(feed):

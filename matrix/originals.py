@@ -9,17 +9,37 @@ v1 = tf.compat.v1
 
 def answers(row):
     """The outputs by name, with TensorFlow's own optimizers off."""
-    config = v1.ConfigProto(allow_soft_placement=True)
-    config.graph_options.rewrite_options.disable_meta_optimizer = True
-    with v1.Session(graph=tf.Graph(), config=config) as session:
-        if not row.model.is_dir():
-            tf.import_graph_def(_cut_graph(row), name="")
-            return session.run({name: name for name in row.outputs}, row.feed)
+    if not row.model.is_dir():
+        return _run_graph(_cut_graph(row), row)
+    with _session() as session:
         meta = v1.saved_model.load(session, row.tags, str(row.model))
         signature = meta.signature_def[row.signature]
         keys = row.outputs or sorted(signature.outputs)
         feed = {signature.inputs[key].name: value for key, value in row.feed.items()}
         return session.run({key: signature.outputs[key].name for key in keys}, feed)
+
+
+def sorted_answers(row):
+    """Those with each `TopKV2` sorted, as one with `sorted=False` may be. None if it has none."""
+    graph = v1.GraphDef() if row.model.is_dir() else _cut_graph(row)
+    flags = [n.attr["sorted"] for n in graph.node if n.op == "TopKV2" and "sorted" in n.attr]
+    if all(flag.b for flag in flags):
+        return None
+    for flag in flags:
+        flag.b = True
+    return _run_graph(graph, row)
+
+
+def _run_graph(graph, row):
+    with _session() as session:
+        tf.import_graph_def(graph, name="")
+        return session.run({name: name for name in row.outputs}, row.feed)
+
+
+def _session():
+    config = v1.ConfigProto(allow_soft_placement=True)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return v1.Session(graph=tf.Graph(), config=config)
 
 
 def job(row, outputs, scratch, as_graph):

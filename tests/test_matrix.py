@@ -9,13 +9,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from samples import EXAMPLE
+import tensorflow as tf
+from oracle import v1
+from samples import EXAMPLE, graph_of
 
 MATRIX = Path(__file__).parents[1] / "matrix"
 sys.path.append(str(MATRIX))
 
 from processes import Failed, Memory, TimedOut, apart  # noqa: E402
-from verdicts import FAILS, NONE, OK, WRONG, Cell, Verdict, compare  # noqa: E402
+from verdicts import FAILS, NONE, OK, STAGES, WRONG, Cell, Verdict, compare  # noqa: E402
 
 IMAGE = np.arange(24, dtype=np.float32).reshape(1, 2, 3, 4)
 
@@ -62,12 +64,27 @@ def test_a_death_is_remembered_and_a_timeout_is_not(tmp_path):
         apart(60, divmod, 1, 0)
 
 
+def statuses(case, column, folder):
+    (folder / "suite.json").write_text(json.dumps([case]))
+    flags = ["--columns", column, "--cache", folder / "cache", "--json", folder / "cells"]
+    subprocess.run([sys.executable, MATRIX / "run.py", folder, *flags], check=True)
+    (cell,) = json.loads((folder / "cells").read_text())
+    return [cell[stage][0] for stage in STAGES]
+
+
 def test_a_suite_in_opencv(tmp_path):
     image = {"dtype": "float32", "shape": [1, 28, 28, 1], "low": 0, "high": 1}
     case = {"id": "digits", "model": str(EXAMPLE), "outputs": ["probabilities:0"]}
     case |= {"feeds": [{"image:0": image}], "options": {"set": {"is_training": False}}}
-    (tmp_path / "suite.json").write_text(json.dumps([case]))
-    flags = ["--columns", "opencv", "--cache", tmp_path / "cache", "--json", tmp_path / "cells"]
-    subprocess.run([sys.executable, MATRIX / "run.py", tmp_path, *flags], check=True)
-    (cell,) = json.loads((tmp_path / "cells").read_text())
-    assert [cell[stage][0] for stage in ("original", "default", "targeted")] == [FAILS, OK, OK]
+    assert statuses(case, "opencv", tmp_path) == [FAILS, OK, OK]
+
+
+def test_an_unsorted_top_k_may_be_sorted(tmp_path):
+    pytest.importorskip("ai_edge_litert")
+    graph = graph_of(
+        lambda: tf.nn.top_k(v1.placeholder(tf.float32, (2, 40), "x"), 9, False, name="y")
+    )
+    (tmp_path / "top.pb").write_bytes(graph.SerializeToString())
+    scores = {"dtype": "float32", "shape": [2, 40], "low": 0, "high": 1}
+    case = {"id": "top", "model": "top.pb", "outputs": ["y:0"], "feeds": [{"x:0": scores}]}
+    assert statuses(case, "tflite", tmp_path) == [OK, OK, OK]

@@ -222,6 +222,16 @@ def test_a_table_in_a_loop(compare):
     compare(build, (None, 2), words, words[:1], init=["fill"])
 
 
+def test_an_unsorted_top_k_is_sorted(tfjs, tmp_path):
+    def build():
+        tf.identity(tf.nn.top_k(v1.placeholder(tf.float32, (2, 40), "x"), 9, False)[0], "y")
+
+    x, path = sample(2, 40), tmp_path / "model.json"
+    graphfold.optimize(graph_of(build), format="tfjs", outputs=["y"]).save(path)
+    (answer,) = tfjs(path, [{"x": x}])
+    assert_same([answer["y"]], [tf.nn.top_k(x, 9).values])
+
+
 def test_a_saved_model_with_a_table_and_recurrent_layers(tfjs, tmp_path):
     layers = tf_keras.layers
     tf_keras.utils.set_random_seed(0)

@@ -153,6 +153,11 @@ def _real_fft(node: Node, make: Maker) -> Sequence[Value] | None:
     return [make("RFFT", fitted, node.inputs[1], Tcomplex=node.output.dtype)]
 
 
+def _sorted_top_k(node: Node, make: Maker) -> None:
+    """Unsorted, it has an order of its own. Sorted, it agrees with TFLite."""
+    node.attrs = node.attrs.updated({"sorted": True})
+
+
 _LOWERINGS: dict[str, Lowering] = {
     "Assert": _assertion,
     "BatchMatMulV2": products.broadcast_batches,
@@ -170,6 +175,7 @@ _LOWERINGS: dict[str, Lowering] = {
     "RFFT": _real_fft,
     "Select": _select_rows,
     "ShapeN": _shapes,
+    "TopKV2": _sorted_top_k,
     "Transpose": _transpose,
     "TruncateDiv": _truncating,
     "TruncateMod": _truncating,
