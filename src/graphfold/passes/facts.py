@@ -26,9 +26,9 @@ def update_results(top: Graph, context: Context) -> bool:
         edited = list({owners[g]: None for _, g in sites if g in owners and g not in callers})
         for node, graph in sites:
             callers.setdefault(graph, {})[node] = None
-    for graph, nodes in callers.items():
+    for graph in [*reversed(owners), top]:  # A call's results follow from those of inner calls.
         with context.callees.remembering():
-            for node in nodes:
+            for node in callers.get(graph, ()):
                 if context.callees.declare_results(node) or _has_new_work(node, context.program):
                     context.pending.add(graph)
     return False
