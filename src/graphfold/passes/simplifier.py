@@ -99,15 +99,15 @@ def _inner_op_at_risk(outer: Node) -> Node | None:
         return root.node if root.op == "Sqrt" else None
     # It takes out the first of a pair, even if the second must stay because it is fetched.
     op = cancelling_op(outer)
-    return operand(outer).node if op and _has_twin_further_up(outer, op) else None
+    return operand(outer).node if op and _has_twin_further_up(operand(outer), op) else None
 
 
-def _has_twin_further_up(outer: Node, op: str) -> bool:
-    # Transposes around a reshape are common, and only an output is at risk.
-    value, looks_far = operand(outer), op in INVOLUTIONS or outer.preserved
+def _has_twin_further_up(value: Value, op: str) -> bool:
     for _ in range(_LONGEST_WALK):
         sources = [source for source in value.node.inputs if source.const is None]
-        if not sources or not (_may_go(value.node) if looks_far else value.op in _COPIES):
+        if not sources or not _may_go(value.node):
+            return False
+        if op not in INVOLUTIONS and not _may_do_nothing(value, sources[0]):
             return False
         value = sources[0]
         if cancelling_op(value.node) == op:
@@ -119,6 +119,14 @@ def _may_go(node: Node) -> bool:
     if node.op in _REGROUPED or node.op == "Pow":
         return any(value.is_all(0) or value.is_all(1) for value in node.inputs)
     return node.op in _MOVES or node.op in _MAY_BE_IDLE
+
+
+def _may_do_nothing(result: Value, source: Value) -> bool:
+    if result.shape is None or source.shape is None:
+        return True
+    sizes = zip(result.shape, source.shape)
+    differ = any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes)
+    return result.dtype is source.dtype and result.rank == source.rank and not differ
 
 
 def _behind_copies(value: Value) -> Value:
