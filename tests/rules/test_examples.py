@@ -20,7 +20,12 @@ POSITIVE = [example for example in EXAMPLES if example.after not in ("stays", "h
 NEGATIVE = [example for example in EXAMPLES if example.after == "stays"]
 HAZARDS = [example for example in EXAMPLES if example.after == "holds"]
 AGAINST_ONEDNN = ("layer_norm_axis", "subtract_epsilon", "fusion_barrier")
-AGAINST_THE_SIMPLIFIER = ("keep_from_grappler", "broadcast_before_power", "hide_case_index")
+AGAINST_THE_SIMPLIFIER = (
+    "keep_from_grappler",
+    "broadcast_before_power",
+    "hide_case_index",
+    "hide_dead_branches",
+)
 
 
 def each(examples):

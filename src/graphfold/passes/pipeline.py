@@ -21,7 +21,7 @@ from graphfold.passes.finish import hide_failures, name_outputs
 from graphfold.passes.hoist import hoist_invariants
 from graphfold.passes.inline import inline_calls
 from graphfold.passes.precision import float32_layers
-from graphfold.passes.simplifier import hide_case_index, keep_from_grappler
+from graphfold.passes.simplifier import hide_case_index, hide_dead_branches, keep_from_grappler
 from graphfold.passes.specialize import pass_constants, pass_shapes
 from graphfold.passes.tensor_lists import list_shapes
 from graphfold.passes.trim import unused_ends, unused_functions
@@ -72,6 +72,12 @@ ROUND: tuple[Pass, ...] = (
     list_shapes,
     facts.update_effects,
 )
+AFTER_ROUNDS: tuple[Pass, ...] = (
+    hide_failures,
+    hide_case_index,
+    hide_dead_branches,
+    protect.release_quantizers,
+)
 FINISH: tuple[Pass, ...] = (
     unused_functions,
     name_outputs,
@@ -107,7 +113,7 @@ def optimize_program(context: Context, check: Callable[[], None]) -> None:
             _settle(context)
         check()
         # Rules leave a node that must fail, but have work again once that is hidden.
-        run_passes([hide_failures, hide_case_index, protect.release_quantizers], top, context)
+        run_passes(AFTER_ROUNDS, top, context)
     run_passes(FINISH, top, context)
 
 

@@ -4,8 +4,8 @@ It leaves a group alone if its inner op bears a mark, which costs nothing at run
 converters ignore. docs/tensorflow.md lists the faults.
 """
 
-from graphfold.ir.graph import Graph, Node, Value
-from graphfold.ops.effects import CASES
+from graphfold.ir.graph import DEAD, MERGES, SWITCHES, Graph, Node, Value, ancestors
+from graphfold.ops.effects import CASES, Effect, Effects
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
 from graphfold.passes.finish import hide_input
 from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
@@ -75,6 +75,33 @@ def hide_case_index(top: Graph, context: Context) -> bool:
                 journal.record(Became(node.op))
                 changed = True
     return changed
+
+
+@named_pass
+def hide_dead_branches(top: Graph, context: Context) -> bool:
+    """A branch that stays for the side effects that it reads has its constant predicate hidden."""
+    journal, changed = context.journal, False
+    for graph in context.program.reachable_graphs() if context.effects.any_visible else ():
+        journal.function = graph.name
+        if not _has_effect_behind_dead_branch(graph, context.effects):
+            continue
+        for node in graph.nodes_of(SWITCHES):
+            if not node.inputs or node.inputs[1].const is None:
+                continue
+            if journal.begin(node, "hide_dead_branches"):
+                hide_input(node, 1, graph, f"{node.name}/predicate")
+                node.stale = changed = True
+                context.pending.add(graph)
+                journal.record(Became(node.op))
+    return changed
+
+
+def _has_effect_behind_dead_branch(graph: Graph, effects: Effects) -> bool:
+    """Grappler would remove that branch, and then whatever only it reads."""
+    merges = [node for node in graph.nodes_of(MERGES) if not node.control_deps & DEAD]
+    dead = [value.node for node in merges for value in node.inputs if value.control_deps & DEAD]
+    live = (node for node in ancestors(dead) if not node.control_deps & DEAD)
+    return any(effects.of(node) is Effect.VISIBLE for node in live)
 
 
 def _may_regroup(node: Node) -> bool:
