@@ -5,7 +5,7 @@ Import them from `ir.graph`, along with the graph that holds them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 from graphfold.ir import dtypes
@@ -114,6 +114,13 @@ class Value:
         node = self.node
         has_own_deps = bool(self.control_deps & ~node.control_deps)
         return has_own_deps or self.may_be_fed or node.op in SWITCHES or node.is_internal()
+
+    def behind(self, ops: Container[str]) -> Value:
+        """The first value upstream, along first inputs, that is not made by one of `ops`."""
+        value = self
+        while value.op in ops and value.node.inputs:
+            value = value.node.inputs[0]
+        return value
 
     def made_by(self, *ops: str) -> Node | None:
         """The producer, if it is one of `ops` and rules may look through it."""

@@ -67,7 +67,7 @@ def hide_case_index(top: Graph, context: Context) -> bool:
     for graph in context.program.reachable_graphs():
         journal.function = graph.name
         for node in graph.nodes_of(CASES):
-            if not node.inputs or _behind_copies(node.inputs[0]).op != "Const":
+            if not node.inputs or node.inputs[0].behind(_COPIES).op != "Const":
                 continue
             if journal.begin(node, "hide_case_index"):
                 hide_input(node, 0, graph, f"{node.name}/index")
@@ -106,7 +106,7 @@ def _has_effect_behind_dead_branch(graph: Graph, effects: Effects) -> bool:
 
 def _may_regroup(node: Node) -> bool:
     for reader in node.output.readers:
-        has_constant = any(_behind_copies(value).op == "Const" for value in reader.inputs)
+        has_constant = any(value.behind(_COPIES).op == "Const" for value in reader.inputs)
         if reader.op in _COPIES or (reader.op in _REGROUPED and has_constant):
             return True
     return False
@@ -114,15 +114,15 @@ def _may_regroup(node: Node) -> bool:
 
 def _inner_op_at_risk(outer: Node) -> Node | None:
     if outer.op in _EXTREMES:
-        inner = _behind_copies(outer.inputs[0]).node
+        inner = outer.inputs[0].behind(_COPIES).node
         return inner if inner.op in _MONOTONIC and _changes_order(inner, outer) else None
     if outer.op == "Square":
-        difference = _behind_copies(outer.inputs[0])
+        difference = outer.inputs[0].behind(_COPIES)
         dtype = difference.dtype
         lacks_kernel = dtype.is_integer and dtype.name not in _SQUARED_INTEGERS
         return difference.node if difference.op == "Sub" and lacks_kernel else None
     if outer.op == "TruncateDiv":
-        root = _behind_copies(outer.inputs[1])
+        root = outer.inputs[1].behind(_COPIES)
         return root.node if root.op == "Sqrt" else None
     # It takes out the first of a pair, even if the second must stay because it is fetched.
     op = cancelling_op(outer)
@@ -156,15 +156,9 @@ def _may_do_nothing(result: Value, source: Value) -> bool:
     return result.dtype is source.dtype and result.rank == source.rank and not differ
 
 
-def _behind_copies(value: Value) -> Value:
-    while value.op in _COPIES and value.node.inputs:
-        value = value.node.inputs[0]
-    return value
-
-
 def _changes_order(function: Node, extreme: Node) -> bool:
     """Whether to take the extreme before the function would give another result."""
-    data = _behind_copies(function.inputs[0])
+    data = function.inputs[0].behind(_COPIES)
     if data.port:  # It would read that node's first output.
         return True
     if function.op == "Neg":

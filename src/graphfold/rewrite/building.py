@@ -100,6 +100,4 @@ class Builder:
             return []
         leaves = contents(beside)[0] or self._place.inputs
         leaf = min(leaves, key=lambda value: value.needs_anchor)
-        while leaf.op in MERGED_BY_ONEDNN and leaf.node.inputs:
-            leaf = leaf.node.inputs[0]
-        return [self._work.anchor(leaf)]
+        return [self._work.anchor(leaf.behind(MERGED_BY_ONEDNN))]

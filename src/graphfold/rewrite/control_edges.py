@@ -150,7 +150,6 @@ def dissolve_no_op(no_op: Node, work: Worklist) -> bool:
 
 def _may_become_variable(value: Value) -> bool:
     """Grappler moves a product into a convolution's filter, which then reads the other factor."""
-    while value.op in ("Transpose", "Reshape") and value.node.inputs:
-        value = value.node.inputs[0]
+    value = value.behind(("Transpose", "Reshape"))
     factors = value.node.inputs if value.op == "Mul" else []
     return any(source.may_alias_variable for source in [value, *factors])

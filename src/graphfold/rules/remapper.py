@@ -55,15 +55,9 @@ _ENDS_OF_GROUPS = (
 )
 
 
-def _behind_copies(value: Value) -> Value:
-    while value.op in _COPIES and value.node.inputs:
-        value = value.node.inputs[0]
-    return value
-
-
 def _producer(value: Value, *ops: str) -> Node | None:
     """The producer as the remapper sees it, whether or not rules may touch it."""
-    node = _behind_copies(value).node
+    node = value.behind(_COPIES).node
     return node if node.op in ops and node.signature is not None else None
 
 
@@ -79,7 +73,7 @@ def _readers(value: Value, *ops: str) -> Iterator[Node]:
 
 def _number(value: Value) -> float | None:
     """The number in a float constant of one element."""
-    tensor = _behind_copies(value).const
+    tensor = value.behind(_COPIES).const
     if tensor is None or tensor.size != 1 or not tensor.dtype.is_float:
         return None
     return float(tensor.array().reshape(()))
@@ -196,8 +190,8 @@ def _may_drop_last_axis(squeeze: Node) -> bool:
 def broadcast_before_power(node: Node) -> Replacement:
     """A base is broadcast first where Grappler would drop an exponent that broadcasts it."""
     base, exponent = node.inputs
-    tensor = _behind_copies(exponent).const
-    if tensor is None or not any(map(_behind_copies(exponent).is_all, _SIMPLE_POWERS)):
+    tensor = exponent.behind(_COPIES).const
+    if tensor is None or not any(map(exponent.behind(_COPIES).is_all, _SIMPLE_POWERS)):
         return None
     if keeps_shape(node, base, exponent) or _is_broadcast_to(base, tensor.shape):
         return None
@@ -285,7 +279,7 @@ def _may_change_sides(value: Value, branching: Node) -> bool:
     """Where Grappler has a branch wait for an argument, it passes that node's first output too."""
     if branching.attrs.get(LOWERED) or value not in branching.inputs[1:]:
         return False
-    side = _behind_copies(value)
+    side = value.behind(_COPIES)
     return side.op in SWITCHES and side.port > 0 and value.dtype.has_values and not value.is_ref
 
 
@@ -299,9 +293,9 @@ def _is_no_single_bitcast(value: Value, second: Node) -> bool:
 def _is_no_leaky_relu(value: Value, maximum: Node) -> bool:
     """`max(x, a * x)` is taken for one whatever `a` is, and `x` for its node's first output."""
     product = _producer(value, "Mul")
-    other = _behind_copies(maximum.inputs[maximum.inputs[0] is value])
+    other = maximum.inputs[maximum.inputs[0] is value].behind(_COPIES)
     for data, factor in either_order(product) if product else ():
-        data, slope = _behind_copies(data), _number(factor)
+        data, slope = data.behind(_COPIES), _number(factor)
         if data.node is other.node and slope is not None and slope >= 0:
             adds_axes = (factor.rank or 0) > (data.rank or 0)
             return slope > 1 or adds_axes or data.port > 0 or other.port > 0
@@ -341,7 +335,7 @@ def _is_no_scaled_layer(value: Value) -> bool:
         for layer, scale in either_order(product) if product else ():
             dense = _biased_layer(layer, "MatMul")
             if dense and _producer(dense.inputs[0], "AddV2"):
-                operands = [_behind_copies(v) for v in (dense.inputs[1], scale, shift)]
+                operands = [v.behind(_COPIES) for v in (dense.inputs[1], scale, shift)]
                 are_vectors = scale.rank in (0, 1) and shift.rank in (0, 1)
                 has_ports = any(operand.port for operand in operands)
                 return not are_vectors or has_ports or bool(dense.attr("transpose_b"))
@@ -353,11 +347,11 @@ def _is_no_attention(value: Value, total: Node) -> bool:
     found = _scaled_batch_product(value)
     if found is None or total.op == "AddN":
         return False
-    mask = _behind_copies(total.inputs[total.inputs[0] is value])
+    mask = total.inputs[total.inputs[0] is value].behind(_COPIES)
     if mask.rank not in (None, 4):
         return False
     product, by_name = found
-    if any(_behind_copies(operand).port for operand in (mask, *by_name)):
+    if any(operand.behind(_COPIES).port for operand in (mask, *by_name)):
         return True
     features = (product.inputs[0].shape or (None, None))[-2 if product.attr("adj_x") else -1]
     sizes = zip(product.output.shape or (), mask.shape or ())
