@@ -31,11 +31,10 @@ def _is_all(value: Value, number: int) -> bool:
 
 
 def may_meet_its_twin(node: Node) -> bool:
-    """Whether a node's reader is its twin, or a function that Grappler may inline."""
+    """Whether a node is next to its twin, or to a function that Grappler may inline."""
     op = cancelling_op(node)
-    return bool(op) and any(
-        cancelling_op(r) == op or r.op in STRUCTURED for r in node.output.readers
-    )
+    neighbours = [operand(node).behind(("Identity",)).node, *node.output.readers] if op else []
+    return any(cancelling_op(other) == op or other.op in STRUCTURED for other in neighbours)
 
 
 def operand_index(node: Node) -> int:
