@@ -18,6 +18,7 @@ import graphfold
 import graphfold.conversions.run  # Registers the rules and the passes.
 from graphfold.targets import runs_for
 
+_EMPTY_POOL_IN_ONEDNN = "could not create a descriptor for a pooling forward"
 LEVELS = ("exact", "default", "fast")
 # With these, an infinite input that the original turns into NaN may stay infinite.
 _MERGING = {"merge_parallel_layers", "merge_layers_in_a_row"}
@@ -123,6 +124,8 @@ def served_faults(case, serialized, expected):
             if _is_empty_window_in_onednn(case, trial, wanted):
                 continue
             got = session.outcome(case, trial)
+            if isinstance(got, Exception) and _EMPTY_POOL_IN_ONEDNN in str(got):
+                continue
             if way := _unexcused_fault(case, trial, got, wanted, "fast"):
                 faults[index] = way, _details(got, wanted, trial)
     return faults
