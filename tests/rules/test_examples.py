@@ -19,7 +19,7 @@ from graphfold.rewrite.registry import PASSES, RULES
 POSITIVE = [example for example in EXAMPLES if example.after not in ("stays", "holds")]
 NEGATIVE = [example for example in EXAMPLES if example.after == "stays"]
 HAZARDS = [example for example in EXAMPLES if example.after == "holds"]
-AGAINST_ONEDNN = ("layer_norm_axis", "subtract_epsilon", "fusion_barrier")
+AGAINST_ONEDNN = ("layer_norm_axis", "subtract_epsilon", "fusion_barrier", "shield_outputs")
 AGAINST_THE_SIMPLIFIER = (
     "keep_from_grappler",
     "broadcast_before_power",

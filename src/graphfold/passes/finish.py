@@ -5,6 +5,7 @@ from graphfold.ir.attrs import ShapeAttr
 from graphfold.ir.graph import PLACEHOLDERS, SHAPE_BARRIER, SWITCHES, Graph, Node, Value, redirect
 from graphfold.ir.program import Program
 from graphfold.ops.effects import STRUCTURED, Effect, effect_of_op
+from graphfold.passes.fetched import may_be_fused_away
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Became, Edit, Forwarded, Removed
 from graphfold.rewrite.registry import named_pass
@@ -21,7 +22,8 @@ def name_outputs(graph: Graph, context: Context) -> bool:
         # In a dead branch, which no rule touches, the op before may be another Identity.
         while node.op == "Identity" and node.preserved and _can_hand_over(node, context.program):
             source = node.inputs[0].node
-            if not journal.begin(source, "name_outputs"):
+            is_shield = context.options.runs("shield_outputs") and may_be_fused_away(source)
+            if is_shield or not journal.begin(source, "name_outputs"):
                 break
             redirect(node.output, source.output)
             node.hand_control_outputs_to(source)

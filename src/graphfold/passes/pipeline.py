@@ -17,6 +17,7 @@ from graphfold.ir.graph import Graph
 from graphfold.passes import converters, facts, protect
 from graphfold.passes.clusters import chosen_clusters
 from graphfold.passes.constant_loops import fold_loops_and_lists
+from graphfold.passes.fetched import shield_outputs
 from graphfold.passes.finish import hide_failures, name_outputs
 from graphfold.passes.hoist import hoist_invariants
 from graphfold.passes.inline import inline_calls
@@ -81,6 +82,7 @@ AFTER_ROUNDS: tuple[Pass, ...] = (
 FINISH: tuple[Pass, ...] = (
     unused_functions,
     name_outputs,
+    shield_outputs,
     keep_from_grappler,
     converters.branch_constants,
     converters.explicit_defaults,

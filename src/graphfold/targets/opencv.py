@@ -63,7 +63,7 @@ TARGET = Target(
     | names("erfc_as_erf difference_then_square root_then_reciprocal one_over_x")
     | names("einsum_as_matmul basic_layers")
     | names("negation_as_product sum_as_list bound_as_clip power_as_product split_as_slices"),
-    cannot_bear=names("fusion_barrier dilate_convolution transpose_into_einsum"),
+    cannot_bear=names("fusion_barrier shield_outputs dilate_convolution transpose_into_einsum"),
     limits=(limits.narrow_floats, _misread, _control_edges),
     fuses=is_in_l2_normalize,
     reads_variables=False,
