@@ -18,7 +18,8 @@ import graphfold
 import graphfold.conversions.run  # Registers the rules and the passes.
 from graphfold.targets import runs_for
 
-_EMPTY_POOL_IN_ONEDNN = "could not create a descriptor for a pooling forward"
+# What oneDNN says of a pool without a window, and of an `Einsum` that pairs 0 with a size.
+_EMPTY_IN_ONEDNN = "descriptor for a pooling forward|lhs mismatch rhs shape: 0 vs"
 LEVELS = ("exact", "default", "fast")
 # With these, an infinite input that the original turns into NaN may stay infinite.
 _MERGING = {"merge_parallel_layers", "merge_layers_in_a_row"}
@@ -124,7 +125,7 @@ def served_faults(case, serialized, expected):
             if _is_empty_window_in_onednn(case, trial, wanted):
                 continue
             got = session.outcome(case, trial)
-            if isinstance(got, Exception) and _EMPTY_POOL_IN_ONEDNN in str(got):
+            if isinstance(got, Exception) and re.search(_EMPTY_IN_ONEDNN, str(got)):
                 continue
             if way := _unexcused_fault(case, trial, got, wanted, "fast"):
                 faults[index] = way, _details(got, wanted, trial)
@@ -132,9 +133,8 @@ def served_faults(case, serialized, expected):
 
 
 def _is_empty_window_in_onednn(case, trial, wanted):
-    """oneDNN's convolutions, pools and `Einsum` fail on empty tensors, or give another shape."""
-    has_such_op = re.search("Conv|Pool|Einsum", case.source)
-    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not has_such_op:
+    """oneDNN's convolutions and pools fail on empty tensors, or give another shape."""
+    if os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "1" or not re.search("Conv|Pool", case.source):
         return False
     results = [] if isinstance(wanted, Exception) else wanted
     return any(array.ndim >= 3 and not array.size for array in [*trial.feeds.values(), *results])
