@@ -32,6 +32,7 @@ REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 Origin = tuple[str, str]  # The function and the name of a node in the model as it was read.
 DEAD = 1  # The bit of `control_deps` for what never gets a value.
+_PRUNED = ("StopGradient", "AddN")  # Of one input.
 _NO_NODES: dict[Node, None] = {}  # Shared by all that have no control edge, so never written to.
 
 
@@ -110,10 +111,14 @@ class Value:
 
         A Switch has two sides. A node that may be fed runs, fed or not, if it is waited for. Once
         a call is inlined, its result may come after a side effect that the call itself does not.
+        Grappler has what waits for a `StopGradient` wait for the node before it.
         """
-        node = self.node
-        has_own_deps = bool(self.control_deps & ~node.control_deps)
-        return has_own_deps or self.may_be_fed or node.op in SWITCHES or node.is_internal()
+        value = self
+        while value.op in _PRUNED and len(value.node.inputs) == 1 and not value.may_be_fed:
+            value = value.node.inputs[0]
+        node = value.node
+        has_own_deps = bool(value.control_deps & ~node.control_deps)
+        return has_own_deps or value.may_be_fed or node.op in SWITCHES or node.is_internal()
 
     def behind(self, ops: Container[str]) -> Value:
         """The first value upstream, along first inputs, that is not made by one of `ops`."""
