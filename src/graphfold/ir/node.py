@@ -32,7 +32,7 @@ REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 Origin = tuple[str, str]  # The function and the name of a node in the model as it was read.
 DEAD = 1  # The bit of `control_deps` for what never gets a value.
-_PRUNED = ("StopGradient", "AddN")  # Of one input.
+_GRADIENT_STOPS = ("StopGradient", "PreventGradient")  # A model that may be trained keeps them.
 _NO_NODES: dict[Node, None] = {}  # Shared by all that have no control edge, so never written to.
 
 
@@ -111,14 +111,14 @@ class Value:
 
         A Switch has two sides. A node that may be fed runs, fed or not, if it is waited for. Once
         a call is inlined, its result may come after a side effect that the call itself does not.
-        Grappler has what waits for a `StopGradient` wait for the node before it.
+        Where Grappler skips an op that graphfold must keep, the wait passes to the node before it.
         """
-        value = self
-        while value.op in _PRUNED and len(value.node.inputs) == 1 and not value.may_be_fed:
-            value = value.node.inputs[0]
-        node = value.node
-        has_own_deps = bool(value.control_deps & ~node.control_deps)
-        return has_own_deps or value.may_be_fed or node.op in SWITCHES or node.is_internal()
+        node = self.node
+        if self.may_be_fed or node.op in SWITCHES or node.is_internal():
+            return True
+        is_excluded = node.opaque and node.op != "Identity" and node.signature is not None
+        may_be_skipped = node.op in _GRADIENT_STOPS or (is_excluded and bool(node.inputs))
+        return may_be_skipped or bool(self.control_deps & ~node.control_deps)
 
     def behind(self, ops: Container[str]) -> Value:
         """The first value upstream, along first inputs, that is not made by one of `ops`."""

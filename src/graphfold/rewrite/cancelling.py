@@ -31,10 +31,14 @@ def _is_all(value: Value, number: int) -> bool:
 
 
 def may_meet_its_twin(node: Node) -> bool:
-    """Whether a node is next to its twin, or to a function that Grappler may inline."""
+    """Whether a node is next to its twin, or to what Grappler may inline or skip."""
     op = cancelling_op(node)
     neighbours = [operand(node).behind(("Identity",)).node, *node.output.readers] if op else []
-    return any(cancelling_op(other) == op or other.op in STRUCTURED for other in neighbours)
+    return any(cancelling_op(other) == op or _may_dissolve(other) for other in neighbours)
+
+
+def _may_dissolve(node: Node) -> bool:
+    return node.op in STRUCTURED or (node.opaque and bool(node.inputs))
 
 
 def operand_index(node: Node) -> int:
