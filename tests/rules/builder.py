@@ -111,6 +111,7 @@ class Builder:
         for argument, item in slots:
             dtype = tf.as_dtype(argument.type) if argument.type else attrs.get(argument.type_attr)
             inputs.append(self.tensor(item, dtype))
+            _require_type(op, argument, inputs[-1].dtype, dtype)
             if argument.type_attr:
                 attrs.setdefault(argument.type_attr, inputs[-1].dtype)
             elif argument.type_list_attr:
@@ -143,6 +144,14 @@ class Builder:
                 port = len(outputs) if scope.function is None else f"{result.name}:{index}"
                 outputs.append(Tensor(node, f"{node.name}:{port}", dtype, scope, result.is_ref))
         return outputs or [Tensor(node, node.name, None, scope)]
+
+
+def _require_type(op, argument, given, wanted):
+    """As TensorFlow's Python does. Inside a function, a session would find it only as it runs."""
+    attrs = [attr for attr in _definition(op)[0].attr if attr.name == argument.type_attr]
+    allowed = [tf.as_dtype(number) for attr in attrs for number in attr.allowed_values.list.type]
+    if (wanted is not None and given != wanted) or (allowed and given not in allowed):
+        raise TypeError(f"{op} takes no {given} for its {argument.name}")
 
 
 def _encode(array, dtype, proto):

@@ -12,7 +12,6 @@ import tensorflow as tf
 from rules import rounding
 from rules.notation import Case
 from rules.running import Session, Trial, trials
-from tensorflow.python.framework import op_def_registry
 
 import graphfold
 import graphfold.conversions.run  # Registers the rules and the passes.
@@ -147,7 +146,6 @@ def _has_nan(trial):
 def _reference(source):
     try:
         case = Case(source)
-        _require_allowed_types(case.graph_def.library)
         original = case.graph_def.SerializeToString()
         with Session(original) as session:
             chosen = trials(case, session, np.random.default_rng(len(case.placeholders)))
@@ -158,16 +156,6 @@ def _reference(source):
     if len(errors) == len(expected):
         raise Unusable(*errors[:1])
     return case, original, expected
-
-
-def _require_allowed_types(library):
-    """TensorFlow builds no `Neg` of a bool, but in a function it finds one only as it runs it."""
-    for node in (node for function in library.function for node in function.node_def):
-        for attr in getattr(op_def_registry.get(node.op), "attr", ()):
-            allowed = attr.allowed_values.list.type
-            is_given = attr.type == "type" and attr.name in node.attr
-            if allowed and is_given and node.attr[attr.name].type not in allowed:
-                raise TypeError(f"{node.op} takes no such {attr.name}")
 
 
 def optimize(case, serialized, level):
