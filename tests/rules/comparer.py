@@ -76,9 +76,21 @@ def compare_plainly(source, levels=LEVELS):
         for serialized, alike in comparison.distinct().items():
             is_merged = alike[0] == "default" and _MERGING & results["default"].rules.keys()
             promised = _without_bits_of_nans(source, results[alike[0]], expected)
-            _check_values(case, serialized, "fast" if is_merged else alike[0], promised)
+            level = "default" if alike[0] == "exact" and _has_unordered_sum(case) else alike[0]
+            _check_values(case, serialized, "fast" if is_merged else level, promised)
             _check_second_pass(case, results[alike[-1]], alike[-1])
     return comparison
+
+
+def _has_unordered_sum(case):
+    """`AddN` starts with the first input whose buffer is free, which another reader decides."""
+    bodies = [function.node_def for function in case.graph_def.library.function]
+    for nodes in [case.graph_def.node, *bodies]:
+        reads = Counter(name for node in nodes for name in node.input)
+        sums = [node for node in nodes if node.op == "AddN" and node.attr["N"].i > 2]
+        if any(reads[name] > list(node.input).count(name) for node in sums for name in node.input):
+            return True
+    return False
 
 
 def _without_bits_of_nans(source, result, expected):
