@@ -86,9 +86,7 @@ def hide_dead_branches(top: Graph, context: Context) -> bool:
         if not _has_effect_behind_dead_branch(graph, context.effects):
             continue
         for node in graph.nodes_of(SWITCHES):
-            if not node.inputs or node.inputs[1].const is None:
-                continue
-            if journal.begin(node, "hide_dead_branches"):
+            if _is_decided(node) and journal.begin(node, "hide_dead_branches"):
                 hide_input(node, 1, graph, f"{node.name}/predicate")
                 node.stale = changed = True
                 context.pending.add(graph)
@@ -96,10 +94,16 @@ def hide_dead_branches(top: Graph, context: Context) -> bool:
     return changed
 
 
+def _is_decided(switch: Node) -> bool:
+    return bool(switch.inputs) and switch.inputs[1].const is not None
+
+
 def _has_effect_behind_dead_branch(graph: Graph, effects: Effects) -> bool:
     """Grappler would remove that branch, and then whatever only it reads."""
     merges = [node for node in graph.nodes_of(MERGES) if not node.control_deps & DEAD]
     dead = [value.node for node in merges for value in node.inputs if value.control_deps & DEAD]
+    # The sides of a Switch that is excluded are never known to be dead.
+    dead += [node for node in graph.nodes_of(SWITCHES) if node.opaque and _is_decided(node)]
     live = (node for node in ancestors(dead) if not node.control_deps & DEAD)
     return any(effects.of(node) is Effect.VISIBLE for node in live)
 
