@@ -7,6 +7,7 @@ converters ignore. docs/tensorflow.md lists the faults.
 from graphfold.ir.graph import DEAD, MERGES, SWITCHES, Graph, Node, Value, ancestors
 from graphfold.ops.effects import CASES, Effect, Effects
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
+from graphfold.ops.registry import elementwise_kernel
 from graphfold.passes.finish import hide_input
 from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
 from graphfold.rewrite.context import Context
@@ -95,15 +96,21 @@ def hide_dead_branches(top: Graph, context: Context) -> bool:
 
 
 def _is_decided(switch: Node) -> bool:
-    return bool(switch.inputs) and switch.inputs[1].const is not None
+    """Grappler also folds a predicate that is excluded."""
+    if switch.signature is None:
+        return False
+    predicate = switch.inputs[1]
+    is_excluded = predicate.node.opaque and elementwise_kernel(predicate.op) is not None
+    return all(value.const for value in (predicate.node.inputs if is_excluded else [predicate]))
 
 
 def _has_effect_behind_dead_branch(graph: Graph, effects: Effects) -> bool:
     """Grappler would remove that branch, and then whatever only it reads."""
     merges = [node for node in graph.nodes_of(MERGES) if not node.control_deps & DEAD]
     dead = [value.node for node in merges for value in node.inputs if value.control_deps & DEAD]
-    # The sides of a Switch that is excluded are never known to be dead.
-    dead += [node for node in graph.nodes_of(SWITCHES) if node.opaque and _is_decided(node)]
+    # No side is known to be dead where the Switch or its predicate is excluded.
+    decided = filter(_is_decided, graph.nodes_of(SWITCHES))
+    dead += [node for node in decided if node.opaque or node.inputs[1].const is None]
     live = (node for node in ancestors(dead) if not node.control_deps & DEAD)
     return any(effects.of(node) is Effect.VISIBLE for node in live)
 
