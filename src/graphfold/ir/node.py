@@ -32,6 +32,10 @@ REF_VARIABLES = frozenset({"Variable", "VariableV2"})
 VARIABLES = REF_VARIABLES | {"VarHandleOp"}
 Origin = tuple[str, str]  # The function and the name of a node in the model as it was read.
 DEAD = 1  # The bit of `control_deps` for what never gets a value.
+# With oneDNN, TensorFlow merges each of these with a neighbour, such as a Conv2D with its BiasAdd.
+# If that neighbour's other input waits for the op, the merged node waits for itself.
+MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddGrad"})
+_NEVER_SKIPPED = MERGED_BY_ONEDNN | {"Identity"}  # If it is waited for.
 _GRADIENT_STOPS = ("StopGradient", "PreventGradient")  # A model that may be trained keeps them.
 _NO_NODES: dict[Node, None] = {}  # Shared by all that have no control edge, so never written to.
 
@@ -116,7 +120,7 @@ class Value:
         node = self.node
         if self.may_be_fed or node.op in SWITCHES or node.is_internal():
             return True
-        is_excluded = node.opaque and node.op != "Identity" and node.signature is not None
+        is_excluded = node.opaque and node.op not in _NEVER_SKIPPED and node.signature is not None
         may_be_skipped = node.op in _GRADIENT_STOPS or (is_excluded and bool(node.inputs))
         return may_be_skipped or bool(self.control_deps & ~node.control_deps)
 

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from graphfold.ir.attrs import Attrs
-from graphfold.ir.graph import Node, Value, typed_attrs
+from graphfold.ir.graph import MERGED_BY_ONEDNN, Node, Value, typed_attrs
 from graphfold.ir.tensor import Tensor
 from graphfold.rewrite.control_deps import IN_LOOP
-from graphfold.rewrite.control_edges import MERGED_BY_ONEDNN
 from graphfold.rewrite.registry import New, NewOutput, Operand
 from graphfold.rewrite.worklist import Worklist
 

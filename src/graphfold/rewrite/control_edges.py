@@ -7,7 +7,15 @@ import itertools
 import operator
 from collections.abc import Callable
 
-from graphfold.ir.graph import ARGUMENT, CONTROL_RESULT, MERGES, Node, Value, ancestors
+from graphfold.ir.graph import (
+    ARGUMENT,
+    CONTROL_RESULT,
+    MERGED_BY_ONEDNN,
+    MERGES,
+    Node,
+    Value,
+    ancestors,
+)
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import LOWERED, unknown_mark
 from graphfold.rewrite.cancelling import cancelling_op, may_meet_its_twin
@@ -18,9 +26,6 @@ from graphfold.rewrite.worklist import Worklist
 EdgeRule = Callable[[Node, Worklist], bool]
 # Control edges are moved only in bundles this small, so that a chain cannot pile them up.
 MOST_MOVED_EDGES = 16
-# With oneDNN, TensorFlow merges each of these with a neighbour, such as a Conv2D with its BiasAdd.
-# If that neighbour's other input waits for the op, the merged node waits for itself.
-MERGED_BY_ONEDNN = frozenset({"Conv2D", "Pad", "Conv2DBackpropFilter", "BiasAddGrad"})
 # Grappler may replace each of these by a product and a sum, and then drops its control inputs.
 BATCH_NORMS = frozenset({"FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"})
 CONCATS = frozenset({"Concat", "ConcatV2"})

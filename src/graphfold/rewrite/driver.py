@@ -5,7 +5,15 @@ import itertools
 from collections.abc import Sequence
 
 from graphfold.errors import Crash, Refusal
-from graphfold.ir.graph import BACK_EDGES, DEAD, FUNCTION_ENDS, PLACEHOLDERS, Graph, Node
+from graphfold.ir.graph import (
+    BACK_EDGES,
+    DEAD,
+    FUNCTION_ENDS,
+    MERGED_BY_ONEDNN,
+    PLACEHOLDERS,
+    Graph,
+    Node,
+)
 from graphfold.ops.evaluation import CRASHES
 from graphfold.ops.inference import infer_constant
 from graphfold.ops.marks import unknown_mark
@@ -13,7 +21,6 @@ from graphfold.options import Math
 from graphfold.rewrite import loops
 from graphfold.rewrite.context import NEEDED_BY_UNKNOWN, Context
 from graphfold.rewrite.control_edges import (
-    MERGED_BY_ONEDNN,
     EdgeRule,
     avoid_merged_ops,
     dissolve_no_op,
