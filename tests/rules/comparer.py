@@ -10,7 +10,7 @@ import ml_dtypes
 import numpy as np
 import tensorflow as tf
 from rules import rounding
-from rules.notation import Case
+from rules.notation import SIZES, Case
 from rules.running import Session, Trial, trials
 
 import graphfold
@@ -136,11 +136,19 @@ def served_faults(case, serialized, expected):
             if _is_empty_window_in_onednn(case, trial, wanted):
                 continue
             got = session.outcome(case, trial)
-            if isinstance(got, Exception) and re.search(_EMPTY_IN_ONEDNN, str(got)):
+            if isinstance(got, Exception) and _is_outside_the_promise(case, str(got)):
                 continue
             if way := _unexcused_fault(case, trial, got, wanted, "fast"):
                 faults[index] = way, _details(got, wanted, trial)
     return faults
+
+
+def _is_outside_the_promise(case, error):
+    """docs/guarantees.md assumes that a convolution of unknown channels has no groups."""
+    images = [shape for _, shape in case.placeholders.values() if len(shape) == 4]
+    if "does not support grouped convolutions" in error:
+        return any(shape[-1] in SIZES for shape in images)
+    return bool(re.search(_EMPTY_IN_ONEDNN, error))
 
 
 def _is_empty_window_in_onednn(case, trial, wanted):
