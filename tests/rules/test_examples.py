@@ -25,6 +25,7 @@ AGAINST_THE_SIMPLIFIER = (
     "broadcast_before_power",
     "hide_case_index",
     "hide_dead_branches",
+    "hide_path_through_default",
 )
 
 

@@ -84,6 +84,7 @@ FINISH: tuple[Pass, ...] = (
     name_outputs,
     shield_outputs,
     keep_from_grappler,
+    protect.hide_path_through_default,
     converters.branch_constants,
     converters.explicit_defaults,
 )

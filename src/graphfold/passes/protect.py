@@ -59,7 +59,7 @@ def mark_opaque(graph: Graph, options: Options) -> None:
         if node.signature is not None:
             for name in node.attrs.decoded:
                 if name not in node.signature.kinds:
-                    node.opaque |= _has_own_meaning(node, options) or _shields_input(node)
+                    node.opaque |= _has_own_meaning(node, options) or _is_guard(node)
                     break
     excluded = {
         op for op in ops - FUNCTION_ENDS if any(fnmatchcase(op, p) for p in options.exclude_ops)
@@ -125,6 +125,47 @@ def keep_awaited_input(top: Graph, context: Context) -> bool:
                 context.pending.add(top)
                 changed = True
     return changed
+
+
+@named_pass
+def hide_path_through_default(top: Graph, context: Context) -> bool:
+    """Where a side effect reaches a node both through an input's default and otherwise, both stay.
+
+    Grappler would drop the second path, though the first is cut once the input is fed. It follows
+    no path through a `Merge`.
+    """
+    journal, changed = context.journal, False
+    for node in top.nodes_of({"PlaceholderWithDefault"}) if context.effects.any_visible else ():
+        if not node.inputs or SHAPE_BARRIER in node.attrs or _is_guard(node.inputs[0].node):
+            continue
+        if not _has_second_path(node, context.effects):
+            continue
+        if journal.begin(node, "hide_path_through_default"):
+            default = node.inputs[0]
+            if node.control_inputs:  # A Merge would not wait for them if they were dead.
+                default = top.add(f"{node.name}/default", "Identity", [default]).output
+                default.node.set_control_inputs(node.control_inputs)
+                node.set_control_inputs(())
+            merge = top.add(f"{node.name}/path", "Merge", [default], **{KEPT_BY_GRAPPLER: True})
+            node.set_input(0, merge.output)
+            journal.record(Became(node.op))
+            changed = True
+    return changed
+
+
+def _has_second_path(fed: Node, effects: Effects) -> bool:
+    """Grappler drops only control edges, but makes more of them around what is only waited for."""
+    before = {node for node in ancestors(fed.sources()) if effects.of(node) is Effect.VISIBLE}
+    after = descendants([fed]) if before else set()
+    is_awaited = any(map(_shields_input, fed.output.readers))
+    beside: list[Node] = []
+    for node in after - {fed}:
+        beside += node.sources() if is_awaited else node.control_inputs
+    return not before.isdisjoint(ancestors(node for node in beside if node not in after))
+
+
+def _is_guard(node: Node) -> bool:
+    return _shields_input(node) or (node.op == "Merge" and KEPT_BY_GRAPPLER in node.attrs)
 
 
 def _shield(value: Value, top: Graph) -> Node:
