@@ -17,8 +17,8 @@ import graphfold
 import graphfold.conversions.run  # Registers the rules and the passes.
 from graphfold.targets import runs_for
 
-# What oneDNN says of a pool without a window, and of an `Einsum` that pairs 0 with a size.
-_EMPTY_IN_ONEDNN = "descriptor for a pooling forward|lhs mismatch rhs shape: 0 vs"
+# What oneDNN says of an empty pool, an empty filter, and an `Einsum` that pairs 0 with a size.
+_EMPTY_IN_ONEDNN = "for a pooling forward|filter must not have zero|lhs mismatch rhs shape: 0 vs"
 LEVELS = ("exact", "default", "fast")
 # With these, an infinite input that the original turns into NaN may stay infinite.
 _MERGING = {"merge_parallel_layers", "merge_layers_in_a_row"}
