@@ -59,7 +59,8 @@ def mark_opaque(graph: Graph, options: Options) -> None:
         if node.signature is not None:
             for name in node.attrs.decoded:
                 if name not in node.signature.kinds:
-                    node.opaque |= _has_own_meaning(node, options) or _is_guard(node)
+                    is_guard = _shields_input(node) or _hides_path(node)
+                    node.opaque |= is_guard or _has_own_meaning(node, options)
                     break
     excluded = {
         op for op in ops - FUNCTION_ENDS if any(fnmatchcase(op, p) for p in options.exclude_ops)
@@ -136,7 +137,7 @@ def hide_path_through_default(top: Graph, context: Context) -> bool:
     """
     journal, changed = context.journal, False
     for node in top.nodes_of({"PlaceholderWithDefault"}) if context.effects.any_visible else ():
-        if not node.inputs or SHAPE_BARRIER in node.attrs or _is_guard(node.inputs[0].node):
+        if not node.inputs or SHAPE_BARRIER in node.attrs or _hides_path(node.inputs[0].node):
             continue
         if not _has_second_path(node, context.effects):
             continue
@@ -164,8 +165,8 @@ def _has_second_path(fed: Node, effects: Effects) -> bool:
     return not before.isdisjoint(ancestors(node for node in beside if node not in after))
 
 
-def _is_guard(node: Node) -> bool:
-    return _shields_input(node) or (node.op == "Merge" and KEPT_BY_GRAPPLER in node.attrs)
+def _hides_path(node: Node) -> bool:
+    return node.op == "Merge" and KEPT_BY_GRAPPLER in node.attrs
 
 
 def _shield(value: Value, top: Graph) -> Node:
