@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import VARIABLES, Graph, Node, Value
 from graphfold.ir.program import Program
-from graphfold.ops.effects import CASES, IFS, Effects
+from graphfold.ops.effects import CALLS, CASES, IFS, Effects
 from graphfold.ops.inference import infer_stale
 from graphfold.options import Math, Options
 from graphfold.passes.specialize import declare_arguments
@@ -36,9 +36,10 @@ def update_results(top: Graph, context: Context) -> bool:
 
 def _has_new_work(node: Node, program: Program) -> bool:
     """A branch that was refused may now be taken, and an input may no longer be used."""
-    if node.op not in IFS | CASES or not node.inputs:
+    if node.op not in CALLS | IFS | CASES or not node.inputs:
         return False
-    return bool(node.inputs[0].const or only_awaited_inputs(node, program))
+    is_decided = node.op not in CALLS and node.inputs[0].const
+    return bool(is_decided or only_awaited_inputs(node, program))
 
 
 def update_effects(top: Graph, context: Context) -> bool:

@@ -11,11 +11,14 @@ from graphfold.ir.program import Body, Function, Program
 from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, WHILES
 from graphfold.ops.inference import infer_stale
 from graphfold.ops.network.variables import HANDLE_COPIES, origin
+from graphfold.rewrite.control_deps import selector_deps
 
 Shapes = list[LooseShape | None]
 DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
 # A loop whose variables lose their shapes one after another is inferred only so many times.
 MOST_TURNS = 32
+# With these, TensorFlow or a converter may run something else in the function's place.
+SUBSTITUTED = ("api_implements", "_implements", "forward_function_name", "backward_function_name")
 
 
 def passed_values(node: Node, function: Function) -> list[Value | None] | None:
@@ -49,25 +52,30 @@ def fits(node: Node, function: Function) -> bool:
     return [end.inputs[0].dtype for end in results] == [value.dtype for value in node.outputs]
 
 
-def only_awaited_inputs(branching: Node, program: Program) -> list[int]:
-    """The inputs of an `If` or a `Case` that no branch uses, but that come after a side effect."""
-    branches = program.callees(branching)
-    if not branches or not all(fits(branching, branch) for branch in branches):
+def only_awaited_inputs(node: Node, program: Program) -> list[int]:
+    """The inputs of a call, `If` or `Case` that no callee uses, but that follow a side effect."""
+    callees = program.callees(node)
+    if not callees or not all(fits(node, callee) for callee in callees):
+        return []
+    if node.op in CALLS and any(mark in callees[0].attrs for mark in (*SUBSTITUTED, "_noinline")):
         return []
     # A constant's own edges may only tie it to a loop that the node is in anyway.
     around = 0
-    for value in branching.inputs:
+    for value in node.inputs:
         around |= 0 if value.op == "Const" else value.control_deps
-    for other in branching.control_inputs:
+    for other in node.control_inputs:
         around |= other.control_deps
-    found = []
-    for index, value in enumerate(branching.inputs[1:]):
-        ends = [branch.body.arguments[index] for branch in branches]
+    found, first = [], 0 if node.op in CALLS else 1
+    for index, value in enumerate(node.inputs[first:]):
+        ends = [callee.body.arguments[index] for callee in callees]
         is_used = any(end.output.uses or end.control_outputs for end in ends)
-        known = branching.inputs[0].control_deps | (around if value.op == "Const" else 0)
+        known = selector_deps(node) | (around if value.op == "Const" else 0)
         is_late = value.control_deps & ~known
-        if is_late and not is_used and value.dtype.has_values:
-            found.append(index + 1)
+        if not is_late or is_used or not value.dtype.has_values:
+            continue
+        # To wait for a call that ends in a branch not taken would leave this node without a result.
+        if not any(callee.body.may_await_dead_node() for callee in program.callees(value.node)):
+            found.append(first + index)
     return found
 
 

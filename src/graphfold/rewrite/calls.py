@@ -8,10 +8,7 @@ from graphfold.errors import GraphfoldError
 from graphfold.ir.graph import Graph, Node, Value
 from graphfold.ir.program import Function, Program
 from graphfold.ops.effects import STRUCTURED
-from graphfold.rewrite.callees import passed_values
-
-# With these, TensorFlow or a converter may run something else in the function's place.
-_SUBSTITUTED = ("api_implements", "_implements", "forward_function_name", "backward_function_name")
+from graphfold.rewrite.callees import SUBSTITUTED, passed_values
 
 
 class Site(NamedTuple):
@@ -90,7 +87,7 @@ class CallGraph:
             function.exported
             or function.is_template
             or function.name in self._differentiated
-            or any(mark in function.attrs for mark in _SUBSTITUTED)
+            or any(mark in function.attrs for mark in SUBSTITUTED)
             or self._has_opaque_site[function]
         )
 

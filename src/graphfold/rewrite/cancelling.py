@@ -1,4 +1,4 @@
-"""Pairs of ops that Grappler takes out together, such as two `Neg`s."""
+"""Ops that Grappler takes out with their control inputs, such as two `Neg`s in a row."""
 
 from graphfold.ir.graph import Node, Value
 from graphfold.ir.tensor import Tensor
@@ -9,6 +9,10 @@ INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
 # With a constant 0, 1 or -1, it first makes a `Neg` or a `Reciprocal` of these.
 _SPELLED_OUT = frozenset({"Sub", "Div", "RealDiv", "Pow"})
 CANCELLING = TRANSPOSES | INVOLUTIONS | _SPELLED_OUT | {"Bitcast"}
+# A sparse segment sum reads past these, straight to the table and the indices.
+_LOOKUPS = frozenset({"Cast", "Gather", "GatherV2", "ResourceGather", "Unique"})
+SKIPPABLE = CANCELLING | _LOOKUPS
+_COMPARISONS = ("Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual")
 
 
 def cancelling_op(node: Node) -> str:
@@ -30,7 +34,21 @@ def _is_all(value: Value, number: int) -> bool:
     return isinstance(tensor, Tensor) and bool(tensor.uniform() == number)
 
 
-def may_meet_its_twin(node: Node) -> bool:
+def may_be_skipped(node: Node) -> bool:
+    """Whether Grappler may have the node's readers read its operand, and wait for nothing else."""
+    if node.op not in SKIPPABLE or node.signature is None:
+        return False
+    if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
+        return True
+    if node.op in _LOOKUPS:
+        readers = (reader for value in node.outputs for reader in value.readers)
+        return any(reader.op.startswith("SparseSegment") for reader in readers)
+    if node.op == "LogicalNot" and node.inputs[0].behind(("Identity",)).op in _COMPARISONS:
+        return True
+    return _may_meet_its_twin(node)
+
+
+def _may_meet_its_twin(node: Node) -> bool:
     """Whether a node is next to its twin, or to what Grappler may inline or skip."""
     op = cancelling_op(node)
     neighbours = [operand(node).behind(("Identity",)).node, *node.output.readers] if op else []

@@ -39,6 +39,7 @@ _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
 _MAY_OUTLIVE_INPUTS = MERGES | {"ControlTrigger", "PlaceholderWithDefault"}
 _SPECIAL = SWITCHES | ENTERS | EXITS | _MAY_OUTLIVE_INPUTS
 _BRANCHING = IFS | CASES
+_LOSING_INPUTS = frozenset({"IdentityN", "Transpose", "ConjugateTranspose", "Reshape", "ConcatV2"})
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
 _COPYING |= {"ConjugateTranspose"}  # Unlike `Transpose`, even where nothing moves.
 _ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they may do nothing.
@@ -57,6 +58,24 @@ def implies(have: int, wanted: int) -> bool:
 def selector_deps(node: Node) -> int:
     """Of the inputs of a node with functions, only what chooses a branch comes before all else."""
     return node.inputs[0].control_deps if node.op in _BRANCHING and node.inputs else 0
+
+
+def may_lose_inputs(node: Node) -> bool:
+    """Whether Grappler may replace the node, and forget some inputs with what they wait for.
+
+    Unless such a node is excluded, graphfold replaces it first.
+    """
+    return node.op == "GatherV2" or (node.opaque and node.op in _LOSING_INPUTS)
+
+
+def deps_of_kept_inputs(node: Node) -> int:
+    """An `IdentityN` loses the inputs whose outputs are not read, and other ops their constants."""
+    if node.op == "IdentityN":
+        return _common([value.control_deps for value in node.inputs] or [0])
+    deps = 0
+    for value in node.inputs:
+        deps |= 0 if value.op == "Const" else value.control_deps
+    return deps
 
 
 class ControlDeps:
@@ -114,6 +133,8 @@ class ControlDeps:
         has_parts = False
         if deps and node.op in STRUCTURED:
             deps, has_parts = self._taken_apart(node, deps)
+        elif deps & self._visible and may_lose_inputs(node):
+            deps = self._without_lost_inputs(node, deps)
         changed = False
         if self._effects.assigns_refs:
             reads_alias, changed = self._refresh_aliases(node)
@@ -151,6 +172,13 @@ class ControlDeps:
             return sure, False
         may_skip_effect = bool(inherited & ~sure & self._visible)
         return sure | self._bit(node, visible=may_skip_effect), may_skip_effect
+
+    def _without_lost_inputs(self, node: Node, inherited: int) -> int:
+        """A bit of the node's own stands for the side effects that it may cease to wait for."""
+        sure = inherited & (self.gates | ~self._visible) | deps_of_kept_inputs(node)
+        for other in node.control_inputs:
+            sure |= other.control_deps
+        return sure if sure == inherited else sure | self._bit(node, visible=True)
 
     def _refresh_aliases(self, node: Node) -> tuple[bool, bool]:
         """Returns whether the node may read a variable's buffer, and whether an output changed."""

@@ -18,8 +18,13 @@ from graphfold.ir.graph import (
 )
 from graphfold.ops.effects import STRUCTURED
 from graphfold.ops.marks import LOWERED, unknown_mark
-from graphfold.rewrite.cancelling import cancelling_op, may_meet_its_twin
-from graphfold.rewrite.control_deps import UNTRACKED, selector_deps
+from graphfold.rewrite.cancelling import cancelling_op, may_be_skipped
+from graphfold.rewrite.control_deps import (
+    UNTRACKED,
+    deps_of_kept_inputs,
+    may_lose_inputs,
+    selector_deps,
+)
 from graphfold.rewrite.registry import named_pass
 from graphfold.rewrite.worklist import Worklist
 
@@ -35,10 +40,8 @@ _DEPS = operator.attrgetter("control_deps")
 
 def takes_no_control_edges(node: Node) -> bool:
     """Whether Grappler would drop the node's control inputs, or take them for data."""
-    if node.op in ("Cast", "Bitcast") and node.output.dtype is node.inputs[0].dtype:
+    if may_be_skipped(node) or (node.opaque and cancelling_op(node)):
         return True
-    if cancelling_op(node):
-        return node.opaque or may_meet_its_twin(node)
     if node.op not in CONCATS:
         return node.op in BATCH_NORMS
     # Where it joins constants that are side by side, it counts all inputs as parts.
@@ -122,12 +125,11 @@ def _idle_inputs(node: Node, gates: int) -> list[Node]:
 
 def _deps_through_data(node: Node, gates: int) -> int:
     """What all of a node is sure to depend on, even once TensorFlow has taken it apart."""
+    if node.op == "IdentityN" or may_lose_inputs(node):
+        return deps_of_kept_inputs(node)
     have = 0
     for value in node.inputs:
         have |= value.control_deps
-    if node.op == "IdentityN":  # Grappler drops the inputs whose outputs are not read.
-        for value in node.inputs:
-            have &= value.control_deps
     if node.op not in STRUCTURED:
         return have
     # An input comes only before the part that reads it. Once lowered, it gates only that too.

@@ -27,6 +27,7 @@ from graphfold.rules import (
     layouts,
     lowering,
     spectra,
+    control_inputs,
     remapper,
 )
 
@@ -37,6 +38,7 @@ __all__ = [
     "branches",
     "channel_folds",
     "constant_chains",
+    "control_inputs",
     "convolutions",
     "fold",
     "fusions",

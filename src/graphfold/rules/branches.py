@@ -4,7 +4,7 @@ from graphfold.errors import Refusal
 from graphfold.ir import dtypes
 from graphfold.ir.graph import BACK_EDGES, DEAD, ENTERS, MERGES, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
-from graphfold.ops.effects import CASES, IFS, STRUCTURED, Effect
+from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, Effect
 from graphfold.ops.marks import KEPT_BY_GRAPPLER, LOWERED, is_compiled
 from graphfold.ops.network.windows import has_odd_window
 from graphfold.options import Math
@@ -112,9 +112,9 @@ def is_doubled_side(total: Node) -> bool:
     return side.dtype is not dtypes.STRING
 
 
-@rule(*IFS, *CASES, stage=LATE, is_guard=True)
+@rule(*CALLS, *IFS, *CASES, stage=LATE, is_guard=True)
 def await_unused_arguments(node: Node, context: Context) -> Replacement:
-    """An `If` or `Case` waits for an input that no branch uses, which Grappler would drop."""
+    """A call, `If` or `Case` waits for an input that no callee uses, which Grappler would drop."""
     unused = only_awaited_inputs(node, context.program)
     if not unused or is_compiled(node.attrs):
         return None

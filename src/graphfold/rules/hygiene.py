@@ -70,7 +70,7 @@ def absorb_identity(node: Node, context: Context) -> Replacement:
         return None
     if context.effects.of(source) or _crosses_devices(value, node):
         return None
-    if takes_no_control_edges(source):
+    if takes_no_control_edges(source) or value.needs_anchor:  # An anchor would keep the first.
         return None
     return New.copy(source, *source.inputs)
 

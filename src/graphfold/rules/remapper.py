@@ -12,11 +12,7 @@ from graphfold.ir.graph import FUSION_BARRIER, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS
 from graphfold.ops.marks import LOWERED
-from graphfold.rewrite.cancelling import CANCELLING, may_meet_its_twin, operand_index
 from graphfold.rewrite.control_edges import (
-    BATCH_NORMS,
-    CONCATS,
-    takes_no_control_edges,
     would_wait_for_itself,
 )
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
@@ -201,40 +197,6 @@ def broadcast_before_power(node: Node) -> Replacement:
 def _is_broadcast_to(value: Value, shape: tuple[int, ...]) -> bool:
     source = _producer(value, "Sub", "Mul", *ADDS)
     return source is not None and any(operand.shape == shape for operand in source.inputs)
-
-
-@rule(*sorted(BATCH_NORMS), stage=LATE)
-def batch_norm_input_waits(node: Node) -> Replacement:
-    """A batch norm's control edges move to its input, since Grappler would drop them."""
-    if not node.control_inputs or node.attr("is_training"):
-        return None
-    return _with_waiting_input(node, 0)
-
-
-@rule(*sorted(CONCATS), stage=LATE)
-def concat_input_waits(node: Node) -> Replacement:
-    """A concatenation's control edges move to an input, where Grappler would take them for data."""
-    if not node.control_inputs or not takes_no_control_edges(node):
-        return None
-    computed = [index for index, value in enumerate(node.inputs) if value.op != "Const"]
-    return _with_waiting_input(node, computed[0])
-
-
-@rule(*sorted(CANCELLING), stage=LATE, is_guard=True)
-def cancelled_input_waits(node: Node) -> Replacement:
-    """The control edges of a `Neg` or its like move to its input, where Grappler may skip it."""
-    if not node.control_inputs or not may_meet_its_twin(node):
-        return None
-    return _with_waiting_input(node, operand_index(node))
-
-
-def _with_waiting_input(node: Node, index: int) -> Replacement:
-    if node.control_inputs.keys() <= node.inputs[index].node.control_inputs.keys():
-        return None
-    # A new op waits for all that the node did, which then leaves the node's own edges idle.
-    inputs: list[Operand] = list(node.inputs)
-    inputs[index] = New("Identity", node.inputs[index])
-    return New.copy(node, *inputs)
 
 
 @rule(*_ENDS_OF_GROUPS, stage=LATE, is_guard=True)
