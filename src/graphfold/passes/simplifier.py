@@ -4,12 +4,20 @@ It leaves a group alone if its inner op bears a mark, which costs nothing at run
 converters ignore. docs/tensorflow.md lists the faults.
 """
 
-from graphfold.ir.graph import DEAD, MERGES, SWITCHES, Graph, Node, Value, ancestors
-from graphfold.ops.effects import CASES, Effect, Effects
+from graphfold.ir.dims import is_static
+from graphfold.ir.graph import DEAD, ENTERS, MERGES, SWITCHES, Graph, Node, Value, ancestors
+from graphfold.ops.effects import CASES, Effect, Effects, effect_of_op
 from graphfold.ops.marks import KEPT_BY_GRAPPLER
-from graphfold.ops.registry import elementwise_kernel
 from graphfold.passes.finish import hide_input
-from graphfold.rewrite.cancelling import CANCELLING, INVOLUTIONS, cancelling_op, operand
+from graphfold.rewrite.cancelling import (
+    INVOLUTIONS,
+    SKIPPABLE,
+    cancelling_op,
+    is_seen_as,
+    may_be_skipped,
+    operand,
+    seen_constant,
+)
 from graphfold.rewrite.context import Context
 from graphfold.rewrite.journal import Became
 from graphfold.rewrite.registry import named_pass
@@ -39,7 +47,9 @@ _EXTREMES = _POSITIONS | {"Max", "Min", "MaxPool", "MaxPoolV2", "MaxPool3D"}
 _SQUARED_INTEGERS = ("int32", "int64")  # `SquaredDifference` has kernels for no others.
 # It may have one of these combine two constants, and what waits for it then waits for nothing.
 _REGROUPED = frozenset({"Add", "AddV2", "BiasAdd", "Sub", "Mul", "Div", "RealDiv", "Conv3D"})
-_OUTER_OPS = CANCELLING | _EXTREMES | {"Square", "TruncateDiv"}
+_SIZES = frozenset({"Shape", "Size", "Rank"})
+_NEVER_FOLDED = ENTERS | MERGES | {"PlaceholderWithDefault"}
+_OUTER_OPS = SKIPPABLE | _EXTREMES | {"Square", "TruncateDiv"}
 
 
 @named_pass
@@ -68,7 +78,7 @@ def hide_case_index(top: Graph, context: Context) -> bool:
     for graph in context.program.reachable_graphs():
         journal.function = graph.name
         for node in graph.nodes_of(CASES):
-            if not node.inputs or node.inputs[0].behind(_COPIES).op != "Const":
+            if not node.inputs or not _is_constant_to_grappler(node.inputs[0]):
                 continue
             if journal.begin(node, "hide_case_index"):
                 hide_input(node, 0, graph, f"{node.name}/index")
@@ -96,12 +106,28 @@ def hide_dead_branches(top: Graph, context: Context) -> bool:
 
 
 def _is_decided(switch: Node) -> bool:
-    """Grappler also folds a predicate that is excluded."""
-    if switch.signature is None:
+    return switch.signature is not None and _is_constant_to_grappler(switch.inputs[1])
+
+
+def _is_constant_to_grappler(result: Value) -> bool:
+    """It also folds the ops that are excluded, or that have no kernel here."""
+    pending = [result]
+    for value in pending:
+        node = value.node
+        if value.const or node.op == "Const" or _is_known_size(node):
+            continue
+        is_folded = node.inputs and not effect_of_op(node.op) and node.op not in _NEVER_FOLDED
+        if not is_folded or len(pending) > _LONGEST_WALK:
+            return False
+        pending += node.inputs
+    return True
+
+
+def _is_known_size(node: Node) -> bool:
+    if node.op not in _SIZES or node.signature is None:
         return False
-    predicate = switch.inputs[1]
-    is_excluded = predicate.node.opaque and elementwise_kernel(predicate.op) is not None
-    return all(value.const for value in (predicate.node.inputs if is_excluded else [predicate]))
+    shape = node.inputs[0].shape
+    return shape is not None if node.op == "Rank" else is_static(shape)
 
 
 def _has_effect_behind_dead_branch(graph: Graph, effects: Effects) -> bool:
@@ -135,6 +161,10 @@ def _inner_op_at_risk(outer: Node) -> Node | None:
     if outer.op == "TruncateDiv":
         root = outer.inputs[1].behind(_COPIES)
         return root.node if root.op == "Sqrt" else None
+    # It would hand the edges of this Identity back to the op that `cancelled_input_waits` freed.
+    waiting = operand(outer).node
+    if waiting.op == "Identity" and waiting.control_inputs and may_be_skipped(outer):
+        return waiting
     # It takes out the first of a pair, even if the second must stay because it is fetched.
     op = cancelling_op(outer)
     return operand(outer).node if op and _has_twin_further_up(operand(outer), op) else None
@@ -142,7 +172,7 @@ def _inner_op_at_risk(outer: Node) -> Node | None:
 
 def _has_twin_further_up(value: Value, op: str) -> bool:
     for _ in range(_LONGEST_WALK):
-        sources = [source for source in value.node.inputs if source.const is None]
+        sources = [source for source in value.node.inputs if seen_constant(source) is None]
         if not sources or not _may_go(value.node):
             return False
         if op not in INVOLUTIONS and not _may_do_nothing(value, sources[0]):
@@ -155,7 +185,7 @@ def _has_twin_further_up(value: Value, op: str) -> bool:
 
 def _may_go(node: Node) -> bool:
     if node.op in _REGROUPED or node.op == "Pow":
-        return any(value.is_all(0) or value.is_all(1) for value in node.inputs)
+        return any(is_seen_as(value, 0) or is_seen_as(value, 1) for value in node.inputs)
     return node.op in _MOVES or node.op in _MAY_BE_IDLE
 
 

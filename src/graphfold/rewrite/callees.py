@@ -59,23 +59,27 @@ def only_awaited_inputs(node: Node, program: Program) -> list[int]:
         return []
     if node.op in CALLS and any(mark in callees[0].attrs for mark in (*SUBSTITUTED, "_noinline")):
         return []
+    first = 0 if node.op in CALLS else 1
+    ends = zip(*(callee.body.arguments for callee in callees))
+    unused = {
+        index: node.inputs[index]
+        for index, same in enumerate(ends, first)
+        if not any(end.output.uses or end.control_outputs for end in same)
+    }
     # A constant's own edges may only tie it to a loop that the node is in anyway.
     around = 0
-    for value in node.inputs:
-        around |= 0 if value.op == "Const" else value.control_deps
+    for index, value in enumerate(node.inputs):
+        around |= 0 if value.op == "Const" and index in unused else value.control_deps
     for other in node.control_inputs:
         around |= other.control_deps
-    found, first = [], 0 if node.op in CALLS else 1
-    for index, value in enumerate(node.inputs[first:]):
-        ends = [callee.body.arguments[index] for callee in callees]
-        is_used = any(end.output.uses or end.control_outputs for end in ends)
+    found = []
+    for index, value in unused.items():
         known = selector_deps(node) | (around if value.op == "Const" else 0)
-        is_late = value.control_deps & ~known
-        if not is_late or is_used or not value.dtype.has_values:
+        if not value.control_deps & ~known or not value.dtype.has_values:
             continue
         # To wait for a call that ends in a branch not taken would leave this node without a result.
         if not any(callee.body.may_await_dead_node() for callee in program.callees(value.node)):
-            found.append(first + index)
+            found.append(index)
     return found
 
 

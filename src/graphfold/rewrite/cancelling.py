@@ -23,15 +23,20 @@ def cancelling_op(node: Node) -> str:
         return node.op
     first, second = node.inputs
     if node.op == "Sub":
-        return "Neg" if _is_all(first, 0) else ""
-    is_reciprocal = _is_all(second, -1) if node.op == "Pow" else _is_all(first, 1)
+        return "Neg" if is_seen_as(first, 0) else ""
+    is_reciprocal = is_seen_as(second, -1) if node.op == "Pow" else is_seen_as(first, 1)
     return "Reciprocal" if is_reciprocal else ""
 
 
-def _is_all(value: Value, number: int) -> bool:
+def seen_constant(value: Value) -> Tensor | None:
     """Grappler also sees a constant that is excluded, or whose facts are not yet inferred."""
     tensor = value.node.attrs.get("value") if value.op == "Const" else value.const
-    return isinstance(tensor, Tensor) and bool(tensor.uniform() == number)
+    return tensor if isinstance(tensor, Tensor) else None
+
+
+def is_seen_as(value: Value, number: float) -> bool:
+    tensor = seen_constant(value)
+    return tensor is not None and bool(tensor.uniform() == number)
 
 
 def may_be_skipped(node: Node) -> bool:

@@ -28,6 +28,7 @@ from graphfold.ir.graph import (
 )
 from graphfold.ops.effects import CASES, IFS, STRUCTURED, Effect, Effects, effect_of_op
 from graphfold.ops.registry import elementwise_kernel
+from graphfold.rewrite.cancelling import TRANSPOSES
 
 # Beside DEAD, two bits have a fixed meaning.
 UNTRACKED = 2  # It depends on something that has no bit of its own, so nothing else implies it.
@@ -39,7 +40,7 @@ _READ, _DISTINCT, _VISIBLE = Effect.READ, Effect.DISTINCT, Effect.VISIBLE
 _MAY_OUTLIVE_INPUTS = MERGES | {"ControlTrigger", "PlaceholderWithDefault"}
 _SPECIAL = SWITCHES | ENTERS | EXITS | _MAY_OUTLIVE_INPUTS
 _BRANCHING = IFS | CASES
-_LOSING_INPUTS = frozenset({"IdentityN", "Transpose", "ConjugateTranspose", "Reshape", "ConcatV2"})
+_LOSING_CONSTANTS = TRANSPOSES | {"GatherV2", "Reshape", "ConcatV2"}
 _COPYING = frozenset({"Snapshot", "MatMul", "Conv2D", "BiasAdd", "DepthwiseConv2dNative", "Shape"})
 _COPYING |= {"ConjugateTranspose"}  # Unlike `Transpose`, even where nothing moves.
 _ALIASING = frozenset({"Cast", "AddN", "Conj", "Real"})  # Elementwise, yet they may do nothing.
@@ -61,11 +62,8 @@ def selector_deps(node: Node) -> int:
 
 
 def may_lose_inputs(node: Node) -> bool:
-    """Whether Grappler may replace the node, and forget some inputs with what they wait for.
-
-    Unless such a node is excluded, graphfold replaces it first.
-    """
-    return node.op == "GatherV2" or (node.opaque and node.op in _LOSING_INPUTS)
+    """Whether Grappler may replace the node, and forget some inputs with what they wait for."""
+    return node.op in _LOSING_CONSTANTS or (node.op == "IdentityN" and node.opaque)
 
 
 def deps_of_kept_inputs(node: Node) -> int:

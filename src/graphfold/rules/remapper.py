@@ -12,9 +12,8 @@ from graphfold.ir.graph import FUSION_BARRIER, SWITCHES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import CASES, IFS
 from graphfold.ops.marks import LOWERED
-from graphfold.rewrite.control_edges import (
-    would_wait_for_itself,
-)
+from graphfold.rewrite.cancelling import is_seen_as, seen_constant
+from graphfold.rewrite.control_edges import would_wait_for_itself
 from graphfold.rewrite.registry import LATE, New, Operand, Replacement, rule
 from graphfold.rules import numerics
 from graphfold.rules.branches import is_doubled_side
@@ -67,19 +66,28 @@ def _readers(value: Value, *ops: str) -> Iterator[Node]:
                 yield reader
 
 
+def _constant(value: Value) -> Tensor | None:
+    return seen_constant(value.behind(_COPIES))
+
+
+def _axes(mean: Node) -> tuple[int, ...] | None:
+    tensor = _constant(mean.inputs[1])
+    return None if tensor is None else tensor.ints()
+
+
 def _number(value: Value) -> float | None:
     """The number in a float constant of one element."""
-    tensor = value.behind(_COPIES).const
+    tensor = _constant(value)
     if tensor is None or tensor.size != 1 or not tensor.dtype.is_float:
         return None
     return float(tensor.array().reshape(()))
 
 
-@rule("Mean", stage=LATE)
+@rule("Mean", stage=LATE, is_guard=True)
 def layer_norm_axis(node: Node) -> Replacement:
     """A layer norm's axis becomes -1, since oneDNN would fuse it with an epsilon of 0.001."""
     data, axes = node.inputs
-    if not _is_center(node) or data.rank not in (2, 3) or axes.ints() != (data.rank - 1,):
+    if not _is_center(node) or data.rank not in (2, 3) or _axes(node) != (data.rank - 1,):
         return None
     return New.copy(node, data, Tensor.full(axes.dtype, (1,) * (axes.rank or 0), -1))
 
@@ -98,15 +106,21 @@ def _is_center(mean: Node) -> bool:
 def subtract_epsilon(node: Node) -> Replacement:
     """An instance norm, or a layer norm of unknown rank, subtracts minus its epsilon."""
     for variance, epsilon in either_order(node):
-        center = _center_behind(variance) if epsilon.const is not None else None
-        if center is None or epsilon.const is None or _is_scaled_by_variable(node):
-            continue
-        data, axes = center.inputs[0], center.inputs[1].ints()
-        is_layer_norm = axes in _LAYER_NORM_AXES and (data.rank is None or center.opaque)
-        is_instance_norm = axes in _INSTANCE_NORM_AXES and data.rank in (None, len(axes or ()) + 2)
-        if is_layer_norm or is_instance_norm:
-            return New("Sub", variance, numerics.negated(epsilon.const.array(), epsilon.dtype))
+        tensor = _constant(epsilon)
+        if tensor is not None and _is_fused_as_norm(variance, node):
+            return New("Sub", variance, numerics.negated(tensor.array(), epsilon.dtype))
     return None
+
+
+def _is_fused_as_norm(variance: Value, total: Node) -> bool:
+    """Whether it is a norm that `layer_norm_axis` cannot mend."""
+    center = _center_behind(variance)
+    if center is None or _is_scaled_by_variable(total):
+        return False
+    data, axes = center.inputs[0], _axes(center)
+    is_layer_norm = axes in _LAYER_NORM_AXES and (data.rank is None or center.opaque)
+    is_instance_norm = axes in _INSTANCE_NORM_AXES and data.rank in (None, len(axes or ()) + 2)
+    return is_layer_norm or is_instance_norm
 
 
 def _center_behind(variance: Value) -> Node | None:
@@ -186,8 +200,8 @@ def _may_drop_last_axis(squeeze: Node) -> bool:
 def broadcast_before_power(node: Node) -> Replacement:
     """A base is broadcast first where Grappler would drop an exponent that broadcasts it."""
     base, exponent = node.inputs
-    tensor = exponent.behind(_COPIES).const
-    if tensor is None or not any(map(exponent.behind(_COPIES).is_all, _SIMPLE_POWERS)):
+    tensor = _constant(exponent)
+    if tensor is None or not any(is_seen_as(exponent.behind(_COPIES), n) for n in _SIMPLE_POWERS):
         return None
     if keeps_shape(node, base, exponent) or _is_broadcast_to(base, tensor.shape):
         return None
@@ -218,6 +232,8 @@ def _is_fused_wrongly(value: Value, reader: Node) -> bool:
         return _may_change_sides(value, reader)
     if reader.op in _SUMS and is_doubled_side(reader):
         return True
+    if reader.op in ADDS and reader.opaque and _is_fused_as_norm(value, reader):
+        return True  # `subtract_epsilon` may not touch it.
     if not value.dtype.is_float:
         return False
     match reader.op:
