@@ -142,12 +142,12 @@ def hide_path_through_default(top: Graph, context: Context) -> bool:
         if not _has_second_path(node, context.effects):
             continue
         if journal.begin(node, "hide_path_through_default"):
-            default = node.inputs[0]
+            default, marks = node.inputs[0], {KEPT_BY_GRAPPLER: True}
             if node.control_inputs:  # A Merge would not wait for them if they were dead.
-                default = top.add(f"{node.name}/default", "Identity", [default]).output
+                default = top.add(f"{node.name}/default", "Identity", [default], **marks).output
                 default.node.set_control_inputs(node.control_inputs)
                 node.set_control_inputs(())
-            merge = top.add(f"{node.name}/path", "Merge", [default], **{KEPT_BY_GRAPPLER: True})
+            merge = top.add(f"{node.name}/path", "Merge", [default], **marks)
             node.set_input(0, merge.output)
             journal.record(Became(node.op))
             changed = True
@@ -166,7 +166,12 @@ def _has_second_path(fed: Node, effects: Effects) -> bool:
 
 
 def _hides_path(node: Node) -> bool:
-    return node.op == "Merge" and KEPT_BY_GRAPPLER in node.attrs
+    """Whether it is that `Merge`, or the `Identity` before it."""
+    if KEPT_BY_GRAPPLER not in node.attrs:
+        return False
+    if node.op == "Identity":
+        return any(reader.op == "Merge" and _hides_path(reader) for reader in node.output.readers)
+    return node.op == "Merge"
 
 
 def _shield(value: Value, top: Graph) -> Node:

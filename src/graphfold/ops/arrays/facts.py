@@ -103,6 +103,14 @@ def same_shape(shapes: Iterable[LooseShape | None]) -> LooseShape | None:
     return best
 
 
+def require_loadable(*shapes: LooseShape | None) -> None:
+    """TensorFlow compares these shapes as it loads a graph, though the kernel may not."""
+    try:
+        same_shape(shapes)
+    except Invalid as error:
+        raise Unloadable(error.reason) from None
+
+
 def plus(*terms: Dim | None) -> Dim | None:
     """A sum that TensorFlow requires to be a size."""
     known = [term for term in terms if term is not None]

@@ -71,7 +71,8 @@ def reshape_shape(node: Node) -> Inferred:
 @shape("ExpandDims")
 def expand_dims_shape(node: Node) -> Inferred:
     source, axes = node.inputs[0].shape, node.inputs[1].dims()
-    require(axes is None or len(axes) == 1, "it takes one axis")
+    for size in node.inputs[1].shape or ():
+        require(size == 1 or not isinstance(size, int), "it takes one axis")
     if source is None:
         return _in_order(node, None)
     if not axes or not isinstance(axes[0], int):

@@ -1,14 +1,14 @@
 """Tensor arrays, tensor lists and lookup tables."""
 
-from graphfold.errors import Invalid, Unloadable
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.arrays.facts import ranked, same_shape, vector
+from graphfold.ops.arrays.facts import ranked, require_loadable, same_shape, vector
 from graphfold.ops.network.variables import origin, scalar
 from graphfold.ops.registry import Inferred, shape
 
+_MOST_WRITES = 16  # A list is followed back through so many, which keeps the time linear.
+
 shape("TensorArraySizeV3", "TensorListLength", "LookupTableSizeV2")(scalar)
-shape("TensorListReserve", "TensorListFromTensor", "TensorListSetItem")(scalar)
 
 
 @shape("TensorArrayV3")
@@ -34,33 +34,50 @@ def array_elements(node: Node) -> LooseShape | None:
     return None if each is None else (*ranked(node.inputs[1], 1), *each)
 
 
+@shape("TensorListReserve", "TensorListFromTensor")
+def new_list(node: Node) -> LooseShape:
+    require_loadable(*_element_shapes(node.output))
+    return ()
+
+
+@shape("TensorListSetItem")
+def list_with_item(node: Node) -> LooseShape:
+    require_loadable(*_element_shapes(node.inputs[0]), node.inputs[2].shape)
+    return ()
+
+
 @shape("TensorListGetItem")
 def list_item(node: Node) -> None:
     """Its kernel does not check the element shape that it is given, so that says nothing."""
-    _require_loadable(node.inputs[0], node.inputs[2])
+    require_loadable(*_element_shapes(node.inputs[0]), _given_shape(node.inputs[2]))
 
 
-def _require_loadable(handle: Value, element_shape: Value) -> None:
-    """As it loads a graph, TensorFlow compares that shape with the one that the list has."""
-    source, shapes = handle.node, [_given_shape(element_shape)]
+def _element_shapes(handle: Value) -> list[LooseShape | None]:
+    """What the op that made a list says of its elements."""
+    source = handle.node
+    for _ in range(_MOST_WRITES):
+        if source.op != "TensorListSetItem":
+            break
+        source = source.inputs[0].node
     if source.op == "TensorListFromTensor":
         rows = source.inputs[0].shape
-        shapes += [rows[1:] if rows else None, _given_shape(source.inputs[1])]
-    try:
-        same_shape(tuple(shapes))
-    except Invalid as error:
-        raise Unloadable(error.reason) from None
+        return [None if rows is None else rows[1:], _given_shape(source.inputs[1])]
+    return [_given_shape(source.inputs[0])] if source.op == "TensorListReserve" else []
 
 
 def _given_shape(element_shape: Value) -> LooseShape | None:
-    sizes = element_shape.ints() if element_shape.rank == 1 else None
-    return None if sizes is None else tuple(None if size < 0 else size for size in sizes)
+    if element_shape.rank == 0 and element_shape.scalar() in (None, -1):
+        return None
+    sizes = vector(element_shape)
+    if sizes is None:
+        return None
+    return tuple(size if isinstance(size, int) and size >= 0 else None for size in sizes)
 
 
 @shape("TensorListStack")
 def list_stack(node: Node) -> LooseShape | None:
-    _require_loadable(*node.inputs)
-    each = vector(node.inputs[1])
+    require_loadable(*_element_shapes(node.inputs[0]), _given_shape(node.inputs[1]))
+    each = node.inputs[1].dims() if node.inputs[1].rank == 1 else None
     if each is None:
         return None
     wanted = (node.attr("num_elements"), *each)

@@ -2,7 +2,7 @@
 
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import Node
-from graphfold.ops.arrays.facts import ranked, shape_of
+from graphfold.ops.arrays.facts import ranked, same_dim, shape_of
 from graphfold.ops.registry import Inferred, shape
 
 
@@ -36,8 +36,10 @@ def split(node: Node) -> list[Inferred]:
 
 @shape("SparseReshape")
 def sparse_reshape(node: Node) -> list[Inferred]:
+    count, old_rank = ranked(node.inputs[0], 2)
+    same_dim(old_rank, *ranked(node.inputs[1], 1))
     rank = ranked(node.inputs[2], 1)
-    return [(ranked(node.inputs[0], 2)[0], *rank), rank]
+    return [(count, *rank), rank]
 
 
 @shape("SparseFillEmptyRows")

@@ -3,7 +3,7 @@
 from graphfold.errors import Refusal
 from graphfold.ir.dims import LooseShape
 from graphfold.ir.graph import Node, Value
-from graphfold.ops.arrays.facts import shape_of
+from graphfold.ops.arrays.facts import require_loadable, shape_of
 from graphfold.ops.numeric.common import first_shape
 from graphfold.ops.registry import Fact, shape
 
@@ -37,6 +37,13 @@ def scalar(node: Node) -> LooseShape:
 @shape("Assign")
 def assign(node: Node) -> LooseShape | None:
     return node.inputs[0].shape if node.attr("validate_shape") else None
+
+
+@shape("AssignVariableOp", "AssignAddVariableOp", "AssignSubVariableOp")
+def update(node: Node) -> None:
+    variable = origin(node.inputs[0]).node
+    if variable.op == "VarHandleOp":
+        require_loadable(variable.attr("shape").dims, node.inputs[1].shape)
 
 
 @shape("ReadVariableOp")

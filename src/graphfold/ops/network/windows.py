@@ -170,9 +170,11 @@ def _spelled_out(node: Node, value: Value) -> LooseShape | None:
 @shape("Conv2DBackpropInput")
 def transposed_convolution(node: Node) -> LooseShape | None:
     target, weights, data = node.inputs
+    image, (*_, channels, filters) = ranked(data, 4), ranked(weights, 4)
+    same_dim(image[channel_axis(node, 4)], filters)
     space = sizes(target)
     if space is not None and len(space) == 2:
-        return _image(node, ranked(data, 4)[0], space, ranked(weights, 4)[2])
+        return _image(node, image[0], space, channels)
     return _spelled_out(node, target)
 
 

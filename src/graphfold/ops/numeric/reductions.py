@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from graphfold.errors import Invalid, Refusal
+from graphfold.errors import Invalid, Refusal, Unloadable
 from graphfold.ir import dtypes
 from graphfold.ir.dims import LooseShape, Shape
 from graphfold.ir.dtypes import Array, DType
@@ -40,6 +40,8 @@ def _positive_axes(axes: Sequence[int], rank: int) -> Axes:
 def reduced_shape(node: Node) -> LooseShape | None:
     value, indices = node.inputs
     before, axes, keep = value.shape, indices.ints(), node.attr("keep_dims")
+    if (indices.rank or 0) > 1:
+        raise Unloadable("its axes are no vector")
     if before is None:
         return None
     if axes is not None:
@@ -183,6 +185,7 @@ def l2_loss(node: Node, x: Array) -> Any:
 def position_shape(node: Node) -> LooseShape | None:
     value, dimension = node.inputs
     require_rank_in(value, 1)
+    require_rank(dimension, 0)
     axis = dimension.scalar()
     if value.shape is None:
         return None
