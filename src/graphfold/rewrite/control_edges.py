@@ -127,14 +127,14 @@ def _deps_through_data(node: Node, gates: int) -> int:
     """What all of a node is sure to depend on, even once TensorFlow has taken it apart."""
     if node.op == "IdentityN" or may_lose_inputs(node):
         return deps_of_kept_inputs(node)
+    if node.op in STRUCTURED:
+        # An input comes only before the part that reads it. Once lowered, it gates only that too.
+        is_lowered = LOWERED in node.attrs.decoded  # Even if false: `whole_loops` sets that last.
+        return selector_deps(node) | (0 if is_lowered else deps_of_kept_inputs(node) & gates)
     have = 0
     for value in node.inputs:
         have |= value.control_deps
-    if node.op not in STRUCTURED:
-        return have
-    # An input comes only before the part that reads it. Once lowered, it gates only that too.
-    is_lowered = LOWERED in node.attrs.decoded  # Even if false: `whole_loops` sets that last.
-    return selector_deps(node) | (0 if is_lowered else have & gates)
+    return have
 
 
 @named_pass
