@@ -75,9 +75,8 @@ def compare_plainly(source, levels=LEVELS):
         # Equal results are run once, at the strictest level, and optimized again at the boldest.
         for serialized, alike in comparison.distinct().items():
             is_merged = alike[0] == "default" and _MERGING & results["default"].rules.keys()
-            promised = _without_bits_of_nans(source, results[alike[0]], expected)
             level = "default" if alike[0] == "exact" and _has_unordered_sum(case) else alike[0]
-            _check_values(case, serialized, "fast" if is_merged else level, promised)
+            _check_values(case, serialized, "fast" if is_merged else level, expected)
             _check_second_pass(case, results[alike[-1]], alike[-1])
     return comparison
 
@@ -91,13 +90,6 @@ def _has_unordered_sum(case):
         if any(reads[name] > list(node.input).count(name) for node in sums for name in node.input):
             return True
     return False
-
-
-def _without_bits_of_nans(source, result, expected):
-    """A product with -1 keeps the sign of a NaN, which a `Bitcast` further on would show."""
-    if "Bitcast" not in source or not result.rules["negation_as_product"]:
-        return expected
-    return [(trial, wanted) for trial, wanted in expected if not _has_nan(trial)]
 
 
 def compare_as_served(comparison):
@@ -233,6 +225,8 @@ def _details(got, wanted, trial):
 
 def _unexcused_fault(case, trial, got, wanted, level):
     fault = _fault(case, trial, got, wanted, level)
+    if fault == "wrong values" and rounding.shows_bits_of_nan(case, trial):
+        return None  # At every level, a NaN may become another NaN.
     may_be_excused = fault and level == "fast" and not _is_check(wanted)
     return None if may_be_excused and rounding.meets_nan_or_infinity(case, trial) else fault
 

@@ -14,6 +14,7 @@ from rules.running import Session, Trial
 _ULPS = 4  # How far one op's rounding is disturbed.
 _RUNS = 48
 _MARGIN = 4  # A few runs do not reach the worst case.
+_BITS = "the bits of a NaN"
 _OVERFLOWING = ("Mul", "Add", "AddV2", "Sub")
 # These only move values, or pick among them.
 _EXACT = (
@@ -93,6 +94,21 @@ class _Finite(_Filtering):
         return copy
 
 
+class _NoBitsOfNans(Builder):
+    """Fails wherever a `Bitcast` reads a NaN."""
+
+    def node(self, op, inputs, attrs):
+        outputs = super().node(op, inputs, attrs)
+        if op == "Bitcast" and _is_inexact(inputs[0]):
+            (same,) = super().node("Equal", inputs * 2, {"T": inputs[0].dtype})
+            (flat,) = super().node("Reshape", [same, self.constant([-1], tf.int32)], {"T": tf.bool})
+            (ones,) = super().node("Cast", [flat], {"SrcT": tf.bool, "DstT": tf.float32})
+            (logs,) = super().node("Log", [ones], {"T": tf.float32})
+            (check,) = super().node("CheckNumerics", [logs], {"T": tf.float32, "message": _BITS})
+            outputs[0].node.input.append(f"^{check.node.name}")
+        return outputs
+
+
 def _outcomes(case, trial, builder, count):
     """Of a trial, on the same graph from another builder, whose nodes have other names."""
     twin = Case(case.source, builder)
@@ -105,6 +121,13 @@ def _outcomes(case, trial, builder, count):
 
 def meets_nan_or_infinity(case, trial):
     return isinstance(_outcomes(case, trial, _Finite(), 1)[0], Exception)
+
+
+def shows_bits_of_nan(case, trial):
+    if "Bitcast" not in case.source:
+        return False
+    (outcome,) = _outcomes(case, trial, _NoBitsOfNans(), 1)
+    return isinstance(outcome, Exception) and _BITS in outcome.message
 
 
 def distance(got, wanted):
