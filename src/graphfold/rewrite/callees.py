@@ -11,7 +11,7 @@ from graphfold.ir.program import Body, Function, Program
 from graphfold.ops.effects import CALLS, CASES, IFS, STRUCTURED, WHILES
 from graphfold.ops.inference import infer_stale
 from graphfold.ops.network.variables import HANDLE_COPIES, origin
-from graphfold.rewrite.control_deps import selector_deps
+from graphfold.rewrite.control_deps import IN_LOOP, selector_deps
 
 Shapes = list[LooseShape | None]
 DEEPEST = 3  # A body is inferred at least twice for each call, so depth costs exponentially.
@@ -66,7 +66,7 @@ def only_awaited_inputs(node: Node, program: Program) -> list[int]:
         for index, same in enumerate(ends, first)
         if not any(end.output.uses or end.control_outputs for end in same)
     }
-    # A constant's own edges may only tie it to a loop that the node is in anyway.
+    # In a loop, even the scalar that takes such an input's place must wait for something.
     around = 0
     for index, value in enumerate(node.inputs):
         around |= 0 if value.op == "Const" and index in unused else value.control_deps
@@ -74,7 +74,8 @@ def only_awaited_inputs(node: Node, program: Program) -> list[int]:
         around |= other.control_deps
     found = []
     for index, value in unused.items():
-        known = selector_deps(node) | (around if value.op == "Const" else 0)
+        may_stand_in = value.op == "Const" and value.shape == () and value.control_deps & IN_LOOP
+        known = selector_deps(node) | (around if may_stand_in else 0)
         if not value.control_deps & ~known or not value.dtype.has_values:
             continue
         # To wait for a call that ends in a branch not taken would leave this node without a result.

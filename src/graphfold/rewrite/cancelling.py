@@ -1,6 +1,6 @@
 """Ops that Grappler takes out with their control inputs, such as two `Neg`s in a row."""
 
-from graphfold.ir.graph import Node, Value
+from graphfold.ir.graph import MERGES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import STRUCTURED
 
@@ -61,7 +61,7 @@ def _may_meet_its_twin(node: Node) -> bool:
 
 
 def _may_dissolve(node: Node) -> bool:
-    return node.op in STRUCTURED or (node.opaque and bool(node.inputs))
+    return node.op in STRUCTURED or node.op in MERGES or (node.opaque and bool(node.inputs))
 
 
 def operand_index(node: Node) -> int:
