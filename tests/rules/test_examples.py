@@ -110,3 +110,8 @@ def test_stays_right_in_other_surroundings(example):
         except (AssertionError, Unusable) as error:
             error.add_note(f"With {name}:\n{source}")
             raise
+
+
+def test_one_guard_gives_a_second_pass_no_work_for_another():
+    source = "t = late(Neg(f32[2, 3])); Reshape(PlaceholderWithDefault(t, shape=[2, 3]), Shape(t))"
+    assert compare(source)["default"].rules["hide_path_through_default"]

@@ -69,3 +69,12 @@ def compiled_functions(program: Program) -> set[str]:
         nodes += [node for node in graph if node.op.startswith("Xla") or is_compiled(node.attrs)]
     called = [callee for node in program.with_callees(nodes) for callee in program.callees(node)]
     return {function.name for function in marked + called}
+
+
+def hides_path(node: Node) -> bool:
+    """Whether it is the `Merge` that `hide_path_through_default` adds, or the copy before it."""
+    if KEPT_BY_GRAPPLER not in node.attrs:
+        return False
+    if node.op == "Identity":
+        return any(reader.op == "Merge" and hides_path(reader) for reader in node.output.readers)
+    return node.op == "Merge"

@@ -8,7 +8,7 @@ from graphfold.ir.graph import SHAPE_BARRIER, Graph, Node, Value, ancestors, des
 from graphfold.ir.program import CONTROL_RESULT, FUNCTION_ENDS, UNAWAITED, Body, Program
 from graphfold.ir.signatures import signature_of, standard_ops
 from graphfold.ops.effects import CALLS, IN_PLACE, Effect, Effects, effect_of_op
-from graphfold.ops.marks import KEPT_BY_GRAPPLER, unknown_mark
+from graphfold.ops.marks import KEPT_BY_GRAPPLER, hides_path, unknown_mark
 from graphfold.options import Options
 from graphfold.rewrite.calls import CallGraph
 from graphfold.rewrite.context import Context
@@ -59,7 +59,7 @@ def mark_opaque(graph: Graph, options: Options) -> None:
         if node.signature is not None:
             for name in node.attrs.decoded:
                 if name not in node.signature.kinds:
-                    is_guard = _shields_input(node) or _hides_path(node)
+                    is_guard = _shields_input(node) or hides_path(node)
                     node.opaque |= is_guard or _has_own_meaning(node, options)
                     break
     excluded = {
@@ -137,7 +137,7 @@ def hide_path_through_default(top: Graph, context: Context) -> bool:
     """
     journal, changed = context.journal, False
     for node in top.nodes_of({"PlaceholderWithDefault"}) if context.effects.any_visible else ():
-        if not node.inputs or SHAPE_BARRIER in node.attrs or _hides_path(node.inputs[0].node):
+        if not node.inputs or SHAPE_BARRIER in node.attrs or hides_path(node.inputs[0].node):
             continue
         if not _has_second_path(node, context.effects):
             continue
@@ -163,15 +163,6 @@ def _has_second_path(fed: Node, effects: Effects) -> bool:
     for node in after - {fed}:
         beside += node.sources() if is_awaited else node.control_inputs
     return not before.isdisjoint(ancestors(node for node in beside if node not in after))
-
-
-def _hides_path(node: Node) -> bool:
-    """Whether it is that `Merge`, or the `Identity` before it."""
-    if KEPT_BY_GRAPPLER not in node.attrs:
-        return False
-    if node.op == "Identity":
-        return any(reader.op == "Merge" and _hides_path(reader) for reader in node.output.readers)
-    return node.op == "Merge"
 
 
 def _shield(value: Value, top: Graph) -> Node:

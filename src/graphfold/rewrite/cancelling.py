@@ -3,6 +3,7 @@
 from graphfold.ir.graph import MERGES, Node, Value
 from graphfold.ir.tensor import Tensor
 from graphfold.ops.effects import STRUCTURED
+from graphfold.ops.marks import hides_path
 
 TRANSPOSES = frozenset({"Transpose", "ConjugateTranspose"})
 INVOLUTIONS = frozenset({"Neg", "Reciprocal", "Invert", "LogicalNot", "Conj"})
@@ -61,6 +62,8 @@ def _may_meet_its_twin(node: Node) -> bool:
 
 
 def _may_dissolve(node: Node) -> bool:
+    if hides_path(node):
+        return False
     return node.op in STRUCTURED or node.op in MERGES or (node.opaque and bool(node.inputs))
 
 
